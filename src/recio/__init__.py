@@ -14,8 +14,9 @@ from recio.errors import (
 )
 from recio.loader import Batch, Loader, Stats
 from recio.mxnet.io import ImageRecordIter
-from recio.packing import RecordWriter
-from recio.records import Record, RecordFile
+from recio.packing._writer import RecordWriter
+from recio.records._format import Record
+from recio.records._record_file import RecordFile
 
 __all__ = [
     "Batch",

@@ -15,8 +15,8 @@ from cli.commands import im2rec, snapshot
 from PIL import Image
 from records.recfiles import picture
 
+from recio import RecordFile
 from recio.decode._seek import takes_fast_path
-from recio.records import RecordFile
 
 SCRIPT = Path(__file__).parents[2] / "tools/im2rec.py"
 GOLDEN = (

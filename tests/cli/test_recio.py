@@ -18,7 +18,7 @@ from records.recfiles import (
     write_rec,
 )
 
-from recio.records import RecordFile
+from recio import RecordFile
 from recio.records._dataset import Dataset
 
 

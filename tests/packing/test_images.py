@@ -7,11 +7,11 @@ import pytest
 from PIL import Image
 from records.recfiles import picture
 
+from recio import RecordFile
 from recio.decode._single import decode_jpeg
 from recio.errors import DecodeError
 from recio.packing._convert import Reencode
 from recio.packing._images import ShardSize, pack_shard, plan_shards, publish_shards
-from recio.records import RecordFile
 from recio.records._lst import ListEntry
 
 

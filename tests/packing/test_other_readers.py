@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from records.recfiles import MAGIC, picture
 
-from recio.packing import RecordWriter
+from recio import RecordWriter
 
 # A comment segment puts the magic number at an aligned offset, which splits the record.
 SPLIT = picture(3)[:2] + b"\xff\xfe\x00\x08ab" + MAGIC + picture(3)[2:]

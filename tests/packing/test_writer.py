@@ -7,10 +7,9 @@ import numpy as np
 import pytest
 from records.recfiles import MAGIC, picture, write_pictures
 
+from recio import RecordFile, RecordWriter
 from recio.errors import LabelError, RecioWarning, StorageError
-from recio.packing import RecordWriter
 from recio.packing._index import write_seek
-from recio.records import RecordFile
 from recio.records._dataset import Dataset
 
 

@@ -8,10 +8,11 @@ import numpy as np
 import pytest
 from records.recfiles import flip_bit, overwrite, payload, write_faces, write_idx, write_pictures, write_rec
 
+from recio import RecordFile
 from recio.decode._seek import seek_entry
 from recio.errors import RecioWarning, StorageError
 from recio.packing._index import write_seek
-from recio.records import RecordFile, _dataset
+from recio.records import _dataset
 from recio.records._dataset import Dataset
 from recio.records._native import crc32c
 from recio.records._survey import read_raw

@@ -20,8 +20,8 @@ from records.recfiles import (
     write_rec,
 )
 
+from recio import RecordFile
 from recio.errors import CorruptIndexError, CorruptRecordError, DecodeError, LabelError, StorageError
-from recio.records import RecordFile
 from recio.records._lst import read_lst
 
 with_and_without_idx = pytest.mark.parametrize("idx", [True, False])

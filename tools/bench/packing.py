@@ -16,7 +16,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from recio.records import RecordFile
+from recio import RecordFile
 
 FIND_SCRIPT = "import importlib.util; print(importlib.util.find_spec('mxnet').origin)"
 

@@ -1,5 +1,3 @@
-"""Writing .rec, .idx and .seek files."""
+"""Writing, indexing and repairing record files. Nothing here is public under this package's name."""
 
-from recio.packing._writer import RecordWriter
-
-__all__ = ["RecordWriter"]
+__all__: list[str] = []

@@ -1,4 +1,4 @@
-"""Files behind URLs. fsspec lists them, holds the credentials, and reads every store but HTTP and S3.
+"""A file behind a URL. fsspec reads every store but HTTP and S3.
 
 Those two are read by `_http`, S3 through links that fsspec signs. Where a store refuses such links, fsspec
 reads it too. Every request is retried, and a read that is cut short goes on from where it stopped.
@@ -6,25 +6,23 @@ reads it too. Every request is retried, and a read that is cut short goes on fro
 
 from __future__ import annotations
 
-import glob
 import itertools
-import os
 import re
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from http.client import HTTPException, HTTPResponse
 from typing import Any, Concatenate, ParamSpec, TypeVar
-from urllib.parse import urlsplit
 
 import fsspec
 import numpy as np
 from numpy.typing import NDArray
 
-from recio.errors import MissingDependencyError, RecioWarning, StorageError
-from recio.records._http import Connections, shared_connections
+from recio.errors import RecioWarning, StorageError
 from recio.records._readers import gather, pause
-from recio.records._retry import DeniedError, RefusedError, retrying
+from recio.records._remote._http import Connections, shared_connections
+from recio.records._remote._retry import DeniedError, RefusedError, retrying
+from recio.records._remote._stores import ask, file_system, is_s3, protocol
 from recio.records._storage import File, MissingFileError, is_web
 
 _P = ParamSpec("_P")
@@ -35,77 +33,8 @@ _FIRST_PIECE = 1 << 20
 _LINK_SECONDS, _LINK_RENEWAL_SECONDS = 3600, 120
 _TRANSIENT = (408, 425, 429)  # and all from 500 on
 _VERSION_KEYS = ("etag", "generation", "mtime", "lastmodified", "last_modified", "updated", "created")
-_PACKAGES = {"s3": "s3fs", "s3a": "s3fs", "http": '"fsspec[http]"', "https": '"fsspec[http]"'}
 
 _numbers = itertools.count(-2, -1)
-
-
-def _protocol(url: str) -> str:
-    return url.partition("://")[0]
-
-
-def _is_s3(url: str) -> bool:
-    return _PACKAGES.get(_protocol(url)) == "s3fs"
-
-
-def _file_system(url: str) -> tuple[Any, str]:
-    """fsspec's object for a URL, and the path within it."""
-    options: dict[str, Any] = {"use_listings_cache": False}
-    if _is_s3(url):  # links would otherwise get a signature that newer buckets refuse
-        configured = fsspec.config.conf.get("s3", {}).get("config_kwargs", {})
-        options["config_kwargs"] = {"signature_version": "s3v4", **configured}
-    try:
-        system, path = fsspec.core.url_to_fs(url, **options)
-    except ImportError as error:
-        package = _PACKAGES.get(_protocol(url))
-        remedy = f"pip install {package}" if package else str(error)
-        raise MissingDependencyError(f"this URL needs another package: {remedy}", path=url) from error
-    except ValueError as error:
-        raise ValueError(f"path={url!r}: {error}") from None
-    return system, path
-
-
-def _ask(url: str, method: str, **options: Any) -> Any:
-    """One of fsspec's methods, on the URL's path."""
-    system, path = _file_system(url)
-
-    def attempt(timeout: float) -> Any:
-        limit = {"timeout": timeout} if system.async_impl else {}
-        answer = getattr(system, method)(path, **options, **limit)
-        if method == "cat_file" and not answer:
-            raise EOFError("an empty answer")
-        return answer
-
-    return retrying(url, attempt)
-
-
-def is_folder(url: str) -> bool:
-    if is_web(url) or url.endswith("/"):
-        return url.endswith("/")
-    try:
-        return not os.path.splitext(url)[1] and _ask(url, "info")["type"] == "directory"
-    except MissingFileError:
-        return False
-
-
-def is_pattern(url: str) -> bool:
-    return glob.has_magic(urlsplit(url).path if is_web(url) else url)
-
-
-def matching(pattern: str) -> list[str]:
-    """The URLs of the files that fit a glob. On the web they are the links of the folder's index page."""
-    try:
-        found = _ask(pattern, "glob", detail=True)
-    except MissingFileError:
-        return []
-    names = [name for name, about in found.items() if about["type"] != "directory"]
-    # Some protocols keep the host in their paths and some do not.
-    prefix = pattern.removesuffix(_file_system(pattern)[1])
-    return (
-        names
-        if is_web(pattern)
-        else [(f"{_protocol(pattern)}://" if prefix == pattern else prefix) + name for name in names]
-    )
 
 
 def url_exists(url: str) -> bool:
@@ -129,13 +58,13 @@ class RemoteFile(File):
         self.path = url
         self.fd = next(_numbers)
         self._connections: Connections | None = shared_connections()
-        self._headers = fsspec.config.conf.get(_protocol(url), {}).get("headers", {}) if is_web(url) else {}
+        self._headers = fsspec.config.conf.get(protocol(url), {}).get("headers", {}) if is_web(url) else {}
         self._signed = "", 0.0  # the link, and when to renew it
-        self._is_direct = is_web(url) or _is_s3(url)
+        self._is_direct = is_web(url) or is_s3(url)
         try:
             self.size, self.version = retrying(url, self._probe) if self._is_direct else self._describe()
         except RefusedError as error:
-            if not (self._is_direct and _is_s3(url)):
+            if not (self._is_direct and is_s3(url)):
                 raise
             self._is_direct = False
             self.size, self.version = self._describe()
@@ -147,7 +76,7 @@ class RemoteFile(File):
             )
 
     def _describe(self) -> tuple[int, str]:
-        about = {key.lower(): value for key, value in _ask(self.path, "info").items()}
+        about = {key.lower(): value for key, value in ask(self.path, "info").items()}
         if about["type"] == "directory":
             raise StorageError("not a regular file.", path=self.path)
         return int(about["size"]), next((str(about[key]) for key in _VERSION_KEYS if about.get(key)), "")
@@ -156,7 +85,7 @@ class RemoteFile(File):
         if is_web(self.path):
             return self.path
         if time.time() >= self._signed[1]:
-            system, path = _file_system(self.path)
+            system, path = file_system(self.path)
             link = system.sign(path, expiration=_LINK_SECONDS, timeout=timeout)
             self._signed = link, time.time() + _LINK_RENEWAL_SECONDS
         return self._signed[0]
@@ -219,7 +148,7 @@ class RemoteFile(File):
 
     def _read_some(self, offset: int, out: memoryview) -> int:
         if not self._is_direct:
-            data = _ask(self.path, "cat_file", start=offset, end=offset + len(out))
+            data = ask(self.path, "cat_file", start=offset, end=offset + len(out))
             if len(data) > len(out):
                 raise RefusedError("the server does not serve byte ranges.", path=self.path)
             out[: len(data)] = data
@@ -227,7 +156,7 @@ class RemoteFile(File):
         try:
             return retrying(self.path, lambda timeout: self._receive(offset, out, timeout))
         except RefusedError:
-            if not _is_s3(self.path):
+            if not is_s3(self.path):
                 raise
         self._signed = "", 0.0  # the credentials behind the link may have expired
         return retrying(self.path, lambda timeout: self._receive(offset, out, timeout))
