@@ -7,7 +7,7 @@ add_library(recio_decode STATIC
 target_link_libraries(recio_decode PUBLIC recio_io)
 # The headers that the CUDA kernels share ship inside the package.
 target_include_directories(recio_decode PUBLIC ${PROJECT_SOURCE_DIR}/src/recio/decode)
-target_compile_options(recio_decode PRIVATE -fno-math-errno -fno-strict-aliasing)
+target_compile_options(recio_decode PRIVATE ${GNU_OPTION}-fno-math-errno ${GNU_OPTION}-fno-strict-aliasing)
 
 # Ask the compiler: on macOS, CMAKE_SYSTEM_PROCESSOR names the host even when the target differs.
 include(CheckCXXSymbolExists)

@@ -25,7 +25,8 @@ public:
     // Damages one of `count` seek points, slightly or wholly.
     void forge(uint64_t* points, size_t count) {
         uint64_t& point = points[below(count)];
-        const uint64_t forged[] = {bits(), point ^ uint64_t(1) << below(64), point + below(64) - 32, points[below(count)], 0};
+        const uint64_t forged[] = {bits(), point ^ uint64_t(1) << below(64), point + below(64) - 32,
+                                   points[below(count)], 0};
         point = forged[below(5)];
     }
 

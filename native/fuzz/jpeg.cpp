@@ -57,7 +57,8 @@ Points walk(Walker& walker, const JpegHeader& header, Bytes scan, int rows) {
 }
 
 // HWC with three channels; empty if the decoder refuses.
-Pixels decode(WindowDecoder& decoder, const JpegHeader& header, Bytes scan, const Points& points, Rect window, Color color) {
+Pixels decode(WindowDecoder& decoder, const JpegHeader& header, Bytes scan, const Points& points, Rect window,
+              Color color) {
     if (!decoder.decode(header, scan, points.data(), window, color)) return {};
     Pixels pixels(size_t(window.width) * window.height * 3);
     uint8_t* out = pixels.data();
@@ -106,7 +107,8 @@ void fuzz(Bytes image) {
 
     if (point_count(frame) > kMostPixels) return;
     Points forged = points;
-    for (size_t i = forged.size(); i < point_count(frame); ++i) forged.push_back(i * 8 * scan.size / (point_count(frame) - 1));
+    for (size_t i = forged.size(); i < point_count(frame); ++i)
+        forged.push_back(i * 8 * scan.size / (point_count(frame) - 1));
     for (int count = dice.below(8); count--;) dice.forge(forged.data(), forged.size());
     decode(chosen.decoder, header, scan, forged, random_window(dice, frame), Color(dice.below(3)));
 

@@ -53,7 +53,8 @@ View random_view(Dice& dice, Color color) {
         make_step("affine", {some(3), 1, g, b, 0, 0, 0, -180, 180, 0, 0.5, 0.5, 0.2, 3, -40, 40, -40, 40}),
         make_step("policy_operation", {some(3), 1, g, b, some(16), 1, 1}),
     };
-    View view{{geometry[dice.below(2)]}, {color == kRgb ? 3 : 1, height, width, kUint8, dice.below(2) == 0, false, {}, {}}};
+    View view{{geometry[dice.below(2)]},
+              {color == kRgb ? 3 : 1, height, width, kUint8, dice.below(2) == 0, false, {}, {}}};
     for (int count = dice.below(3); count--;) view.steps.push_back(more[dice.below(std::size(more))]);
     return view;
 }
@@ -72,7 +73,8 @@ struct Records {
         SeekEntry* forged = reinterpret_cast<SeekEntry*>(forged_entry.data());
         for (int count = 1 + dice.below(6); count--;) {
             dice.forge(reinterpret_cast<SeekPoint*>(forged + 1), (entry.size() - sizeof *forged) / sizeof(SeekPoint));
-            damaged_record[record.size() - 1 - dice.below(header[1] - forged->scan_offset)] = dice.below(4) ? dice.bits() : 0xFF;
+            damaged_record[record.size() - 1 - dice.below(header[1] - forged->scan_offset)] =
+                dice.below(4) ? dice.bits() : 0xFF;
         }
         forged->entry_crc = crc32c(forged_entry.data() + 4, forged_entry.size() - 4);
     }
@@ -81,14 +83,16 @@ struct Records {
 };
 
 // `cached` has the kernels read the records themselves, as they do from the GPU's cache.
-std::shared_ptr<Job> make_job(const std::shared_ptr<const Recipe>& recipe, const Records& records, uint64_t key, bool cached) {
+std::shared_ptr<Job> make_job(const std::shared_ptr<const Recipe>& recipe, const Records& records, uint64_t key,
+                              bool cached) {
     const auto job = std::make_shared<Job>();
     job->recipe = recipe, job->key = key, job->ids.resize(kRows), job->labels.resize(kRows);
     for (int row = 0; row < kRows; ++row) {
         const Buffer& record = row == kDamaged ? records.damaged_record : records.record;
         const Buffer& entry = row == kForged ? records.forged_entry : records.entry;
         job->locations.push_back({reinterpret_cast<int64_t>(record.data()), reinterpret_cast<int64_t>(entry.data()),
-                                  uint32_t(record.size()), row == kWalked ? 0 : uint32_t(entry.size()), kInMemory, kInMemory});
+                                  uint32_t(record.size()), row == kWalked ? 0 : uint32_t(entry.size()), kInMemory,
+                                  kInMemory});
         job->slots.push_back(row);
         if (cached) job->cached.push_back(job->locations.back().offset);
     }
@@ -107,10 +111,12 @@ Buffer run_kernels(Engine& engine, const std::shared_ptr<Job>& job, Dice& dice, 
 
     Buffer device(host.begin(), host.begin() + job->staging->used());
     size_t workspace = 0;
-    for (const Sample* sample = samples_of(device.data(), samples); sample < samples_of(device.data(), samples) + samples; ++sample)
+    for (const Sample* sample = samples_of(device.data(), samples);
+         sample < samples_of(device.data(), samples) + samples; ++sample)
         workspace = std::max<size_t>(workspace, sample->workspace + sample->workspace_size);
     Buffer scratch(least + workspace, uint8_t(dice.bits())), out(out_size);
-    for (const Launch& launch : job->staging->launches(device.data(), scratch.data(), out.data(), {})) run_on_host(launch);
+    for (const Launch& launch : job->staging->launches(device.data(), scratch.data(), out.data(), {}))
+        run_on_host(launch);
     REQUIRE(!failed_flags(device.data())[kIndexed] && !failed_flags(device.data())[kWalked]);
     return out;
 }
@@ -123,14 +129,16 @@ void fuzz(Bytes image) {
     const Records records(image, dice);
     if (!records.has_points()) return;
 
-    const auto recipe = std::make_shared<Recipe>(Recipe{{}, 0, Color(dice.below(3)), true, 1, -1, false, available_kernels()[0]});
+    const auto recipe =
+        std::make_shared<Recipe>(Recipe{{}, 0, Color(dice.below(3)), true, 1, -1, false, available_kernels()[0]});
     for (int count = dice.below(4) ? 1 : 2; count--;) recipe->views.push_back(random_view(dice, recipe->color));
     const std::vector<Format> formats = recipe->formats();
     const uint64_t key = dice.bits();
 
     Buffer expected(view_offset(formats, formats.size(), kRows));
     const auto on_cpu = make_job(recipe, records, key, false);
-    for (size_t view = 0; view < formats.size(); ++view) on_cpu->images.push_back(&expected[view_offset(formats, view, kRows)]);
+    for (size_t view = 0; view < formats.size(); ++view)
+        on_cpu->images.push_back(&expected[view_offset(formats, view, kRows)]);
     engine.run(on_cpu);
     const Buffer actual = run_kernels(engine, make_job(recipe, records, key, dice.below(2)), dice, expected.size());
 

@@ -25,13 +25,15 @@ void check_record(Bytes file, Surveyor& surveyor, int64_t offset) {
     if (offset >= int64_t(file.size)) return REQUIRE(!row.sizes[0]);
     std::vector<uint8_t> buffer;
     Bytes payload;
-    const Location where{reinterpret_cast<int64_t>(file.data) + offset, 0, uint32_t(file.size - offset), 0, kInMemory, kInMemory};
+    const Location where{
+        reinterpret_cast<int64_t>(file.data) + offset, 0, uint32_t(file.size - offset), 0, kInMemory, kInMemory};
     const Fault fault = read_record(where, buffer, payload);
     if (!row.sizes[0]) return;
     REQUIRE(!fault);
     uint32_t size;
     const Bytes again = surveyor.read(offset, size);
-    REQUIRE(size == row.sizes[0] && std::equal(payload.data, payload.data + payload.size, again.data, again.data + again.size));
+    REQUIRE(size == row.sizes[0] &&
+            std::equal(payload.data, payload.data + payload.size, again.data, again.data + again.size));
     ImageRecord record{};
     split_payload(payload, record);
     REQUIRE(record.label_count == row.label_counts[0] && record.image.size == row.image_sizes[0]);

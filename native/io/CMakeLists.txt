@@ -1,1 +1,1 @@
-add_library(recio_io STATIC crc32c.cpp record.cpp)
+add_library(recio_io STATIC cpu.cpp crc32c.cpp record.cpp system_$<IF:$<PLATFORM_ID:Windows>,windows,posix>.cpp)

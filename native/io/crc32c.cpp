@@ -2,9 +2,19 @@
 
 #include <cstring>
 
-#if defined(__x86_64__) && defined(__GNUC__)
+#include "io/cpu.hpp"
+
+// Only the functions marked RECIO_CRC may use the instruction, since not every CPU has it.
+#if defined(__x86_64__)
 #include <nmmintrin.h>
-#define RECIO_HARDWARE_CRC
+#define RECIO_CRC __attribute__((target("sse4.2")))
+#define RECIO_CRC_WORD _mm_crc32_u64
+#elif defined(__aarch64__) && defined(__clang__)
+#define RECIO_CRC __attribute__((target("crc")))
+#define RECIO_CRC_WORD __builtin_arm_crc32cd
+#elif defined(__aarch64__)
+#define RECIO_CRC __attribute__((target("+crc")))
+#define RECIO_CRC_WORD __builtin_aarch64_crc32cx
 #endif
 
 namespace recio {
@@ -52,20 +62,19 @@ uint32_t by_table(const Tables& tables, const uint8_t* p, size_t size, uint32_t 
     return crc;
 }
 
-#ifdef RECIO_HARDWARE_CRC
-__attribute__((target("sse4.2"))) uint32_t by_instruction(const Tables& tables, const uint8_t* p, size_t size,
-                                                          uint64_t crc) {
+#ifdef RECIO_CRC
+RECIO_CRC uint32_t by_instruction(const Tables& tables, const uint8_t* p, size_t size, uint64_t crc) {
     for (; size >= 3 * kStripe; p += 3 * kStripe, size -= 3 * kStripe) {
         uint64_t second = 0, third = 0;
         for (size_t i = 0; i < kStripe; i += 8) {
-            crc = _mm_crc32_u64(crc, word(p + i));
-            second = _mm_crc32_u64(second, word(p + kStripe + i));
-            third = _mm_crc32_u64(third, word(p + 2 * kStripe + i));
+            crc = RECIO_CRC_WORD(crc, word(p + i));
+            second = RECIO_CRC_WORD(second, word(p + kStripe + i));
+            third = RECIO_CRC_WORD(third, word(p + 2 * kStripe + i));
         }
         crc = tables.skip_stripe(tables.skip_stripe(crc) ^ second) ^ third;
     }
     for (; size >= 64; p += 64, size -= 64)
-        for (size_t i = 0; i < 64; i += 8) crc = _mm_crc32_u64(crc, word(p + i));
+        for (size_t i = 0; i < 64; i += 8) crc = RECIO_CRC_WORD(crc, word(p + i));
     return by_table(tables, p, size, uint32_t(crc));
 }
 #endif
@@ -76,8 +85,8 @@ const Tables kTables;
 }  // namespace
 
 uint32_t crc32c(const uint8_t* data, size_t size, uint32_t crc) {
-#ifdef RECIO_HARDWARE_CRC
-    if (__builtin_cpu_supports("sse4.2")) return ~by_instruction(kTables, data, size, ~crc);
+#ifdef RECIO_CRC
+    if (kCpu.crc32c) return ~by_instruction(kTables, data, size, ~crc);
 #endif
     return ~by_table(kTables, data, size, ~crc);
 }

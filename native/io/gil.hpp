@@ -25,7 +25,9 @@ class WithoutGil {
 public:
     WithoutGil() = default;
     WithoutGil(const WithoutGil&) = delete;
-    ~WithoutGil() { or_sleep_forever([this] { PyEval_RestoreThread(state_); }); }
+    ~WithoutGil() {
+        or_sleep_forever([this] { PyEval_RestoreThread(state_); });
+    }
 
 private:
     PyThreadState* const state_ = PyEval_SaveThread();
@@ -34,7 +36,9 @@ private:
 // Inside a WithoutGil. PyGILState_Ensure would crash once the interpreter is gone.
 class WithGil {
 public:
-    explicit WithGil(PyThreadState* state) { or_sleep_forever([state] { PyEval_RestoreThread(state); }); }
+    explicit WithGil(PyThreadState* state) {
+        or_sleep_forever([state] { PyEval_RestoreThread(state); });
+    }
     WithGil(const WithGil&) = delete;
     ~WithGil() { PyEval_SaveThread(); }
 };

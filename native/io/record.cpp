@@ -1,11 +1,11 @@
 #include "io/record.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
 #include <system_error>
+
+#include "io/system.hpp"
 
 namespace recio {
 namespace {
@@ -29,7 +29,7 @@ int64_t read_at(int32_t fd, int64_t offset, uint8_t* out, size_t size) {
     }
     size_t done = 0;
     while (done < size) {
-        const ssize_t count = pread(fd, out + done, size - done, offset + int64_t(done));
+        const int64_t count = read_once(fd, offset + int64_t(done), out + done, size - done);
         if (count == 0) break;
         if (count < 0 && errno != EINTR) return -1;
         if (count > 0) done += size_t(count);
@@ -50,14 +50,17 @@ Fault read_record(const Location& where, std::vector<uint8_t>& buffer, Bytes& pa
         file_ended = have < wanted;
         return true;
     };
-    auto storage_fault = [] { return Fault{Fault::storage, "the read failed: " + std::generic_category().message(errno)}; };
+    auto storage_fault = [] {
+        return Fault{Fault::storage, "the read failed: " + std::generic_category().message(errno)};
+    };
     auto limit = [&] { return file_ended ? "the file ends" : "the file ends or the next record starts"; };
 
     size_t at = 0, end = kPartHeaderSize;  // the next part's header; the end of the joined payload
     for (bool first = true;; first = false) {
         if (!fill(at + kPartHeaderSize)) return storage_fault();
         if (have < at + kPartHeaderSize)
-            return {Fault::record, std::string(limit()) + " inside the record, after " + std::to_string(have) + " bytes"};
+            return {Fault::record,
+                    std::string(limit()) + " inside the record, after " + std::to_string(have) + " bytes"};
         const uint32_t word = field<uint32_t>(&buffer[at + 4]), flag = word >> 29, length = word & 0x1FFFFFFF;
         if (field<uint32_t>(&buffer[at]) != kMagic || flag > 3 || (flag < 2) != first)
             return {Fault::record, first ? "no record starts here" : "a part of this split record is missing"};

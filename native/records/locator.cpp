@@ -1,10 +1,10 @@
 #include "records/locator.hpp"
 
-#include <sys/stat.h>
-
 #include <algorithm>
 #include <stdexcept>
 #include <string>
+
+#include "io/system.hpp"
 
 namespace recio {
 
@@ -23,8 +23,7 @@ int64_t Locator::locate(const int64_t* indices, size_t count, Location* out) con
         const size_t number = size_t(std::upper_bound(starts_.begin(), starts_.end(), index) - starts_.begin()) - 1;
         const Columns& file = files_[number];
         if (file.mapped_size && !checked[number]) {
-            struct stat status;
-            if (fstat(file.seek_fd, &status) != 0 || status.st_size != file.mapped_size) return int64_t(number);
+            if (size_of_file(file.seek_fd) != file.mapped_size) return int64_t(number);
             checked[number] = true;
         }
         const int64_t row = index - starts_[number];

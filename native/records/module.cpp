@@ -2,7 +2,6 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/optional.h>
-#include <sys/mman.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -10,7 +9,7 @@
 
 #include "io/crc32c.hpp"
 #include "io/gil.hpp"
-#include "records/advice.hpp"
+#include "io/system.hpp"
 #include "records/idx.hpp"
 #include "records/locator.hpp"
 #include "records/survey.hpp"
@@ -48,7 +47,7 @@ auto survey(nb::handle source, int64_t file_size, size_t expected, Work work) {
 bool advise(Input<int32_t> fds, Input<int64_t> offsets, Input<int64_t> sizes, Input<uint8_t> stop) {
     if (offsets.size() != fds.size() || sizes.size() != fds.size() || stop.size() != 1)
         throw nb::value_error("the columns differ in length");
-    return without_gil([&] { return read_soon(fds.data(), offsets.data(), sizes.data(), fds.size(), stop.data()); });
+    return without_gil([&] { return read_soon({fds.data(), offsets.data(), sizes.data(), fds.size()}, stop.data()); });
 }
 
 template <typename T>
@@ -74,16 +73,10 @@ uint32_t checksum(nb::handle data, uint32_t crc) {
 }
 
 // Python's mmap would hold one more descriptor for each file.
-nb::object map_file(int fd, size_t size) {
-    struct Mapping {
-        void* address;
-        size_t size;
-        ~Mapping() { munmap(address, size); }
-    };
-    void* address = mmap(nullptr, size, PROT_READ, MAP_SHARED, fd, 0);
-    if (address == MAP_FAILED) throw std::system_error(errno, std::generic_category());
-    nb::capsule owner(new Mapping{address, size}, [](void* p) noexcept { delete static_cast<Mapping*>(p); });
-    return nb::cast(nb::ndarray<nb::numpy, const uint8_t, nb::ndim<1>>(address, {size}, owner));
+nb::object map_file(int32_t fd, size_t size) {
+    auto* mapping = new Mapping(fd, size);
+    nb::capsule owner(mapping, [](void* p) noexcept { delete static_cast<Mapping*>(p); });
+    return nb::cast(nb::ndarray<nb::numpy, const uint8_t, nb::ndim<1>>(mapping->data(), {mapping->size()}, owner));
 }
 
 // Keeps the arrays that a Locator points into.
@@ -93,7 +86,8 @@ struct OwningLocator {
     std::vector<Input<uint32_t>> narrow;
 
     void add(int32_t fd, Input<int64_t> offsets, Input<uint32_t> sizes, int32_t seek_fd,
-             std::optional<Input<int64_t>> entry_starts, std::optional<Input<int64_t>> entry_ends, int64_t mapped_size) {
+             std::optional<Input<int64_t>> entry_starts, std::optional<Input<int64_t>> entry_ends,
+             int64_t mapped_size) {
         const size_t count = offsets.size();
         const bool entries = entry_starts && entry_ends;
         if (sizes.size() != count || (entries && (entry_starts->size() != count || entry_ends->size() != count)))
@@ -138,13 +132,16 @@ NB_MODULE(_native, m) {
             return to_python(run([&] { return surveyor.peek(offsets.data(), offsets.size()); }));
         });
     });
-    m.def("read", [](nb::handle source, int64_t file_size, int64_t offset, size_t expected) {
-        return survey(source, file_size, expected, [&](Surveyor& surveyor, auto run) {
-            uint32_t size = 0;
-            const Bytes payload = run([&] { return surveyor.read(offset, size); });
-            return nb::make_tuple(nb::bytes(payload.data, payload.size), offset + size);
-        });
-    }, "source"_a, "file_size"_a, "offset"_a, "expected"_a = 0);
+    m.def(
+        "read",
+        [](nb::handle source, int64_t file_size, int64_t offset, size_t expected) {
+            return survey(source, file_size, expected, [&](Surveyor& surveyor, auto run) {
+                uint32_t size = 0;
+                const Bytes payload = run([&] { return surveyor.read(offset, size); });
+                return nb::make_tuple(nb::bytes(payload.data, payload.size), offset + size);
+            });
+        },
+        "source"_a, "file_size"_a, "offset"_a, "expected"_a = 0);
     m.def("parse_idx", [](nb::bytes text, bool with_keys) {
         const std::string_view view(text.c_str(), text.size());
         IdxLines lines = without_gil([&] { return parse_idx(view, with_keys); });

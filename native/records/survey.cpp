@@ -106,7 +106,8 @@ void Surveyor::add_row(int64_t offset, Survey& survey) {
 Survey Surveyor::scan(int64_t offset, size_t limit) {
     Survey survey;
     try {
-        for (; offset < file_size_ && survey.sizes.size() < limit; offset += survey.sizes.back()) add_row(offset, survey);
+        for (; offset < file_size_ && survey.sizes.size() < limit; offset += survey.sizes.back())
+            add_row(offset, survey);
     } catch (const Damage&) {
         if (survey.sizes.empty()) throw;
     }

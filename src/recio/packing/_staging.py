@@ -7,12 +7,12 @@ two writers from mixing their bytes.
 
 from __future__ import annotations
 
-import fcntl
 import io
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from recio import _system
 from recio.errors import StorageError
 from recio.records._storage import PARTIAL, beside, storage_error
 
@@ -30,28 +30,26 @@ class StagedFile:
             self._file = io.BufferedWriter(io.FileIO(self._claim(), "wb"), 1 << 20)
 
     def _claim(self) -> int:
-        fd = os.open(self.partial_path, os.O_WRONLY | os.O_CREAT, 0o666)
+        fd = _system.open_to_write(self.partial_path)
         try:
             try:
-                fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise self._busy() from None
+                is_ours = _system.try_lock(fd)
             except OSError:
-                pass  # some network file systems have no locks
+                is_ours = True  # some network file systems have no locks
             # The lock's last holder may have published this very file in the meantime.
             if not (
-                os.path.exists(self.partial_path)
+                is_ours
+                and os.path.exists(self.partial_path)
                 and os.path.samestat(os.fstat(fd), os.stat(self.partial_path))
             ):
-                raise self._busy()
+                raise StorageError(
+                    "another writer is making this file. Wait for it, or stop it.", path=self.path
+                )
             os.ftruncate(fd, 0)
         except BaseException:
             os.close(fd)
             raise
         return fd
-
-    def _busy(self) -> StorageError:
-        return StorageError("another writer is making this file. Wait for it, or stop it.", path=self.path)
 
     def write(self, data: bytes | memoryview, /) -> None:
         try:
@@ -76,7 +74,7 @@ class StagedFile:
     def discard(self) -> None:
         if not self._file.closed:
             with suppress(OSError):
-                os.unlink(self.partial_path)
+                _system.remove(self.partial_path)
             with suppress(OSError):
                 self.release()
 
@@ -103,12 +101,12 @@ def _writing(path: str) -> Iterator[None]:
 
 def publish(path: str) -> None:
     with _writing(path):
-        os.replace(path + PARTIAL, path)
+        _system.replace(path + PARTIAL, path)
 
 
 def remove(path: str) -> None:
     with _writing(path), suppress(FileNotFoundError):
-        os.unlink(path)
+        _system.remove(path)
 
 
 def record_files(rec_path: str) -> tuple[str, str, str]:
@@ -119,6 +117,9 @@ def record_files(rec_path: str) -> tuple[str, str, str]:
 def publish_records(rec_path: str) -> None:
     """Publish all three files, in an order that never pairs a .rec file with another's .idx."""
     rec, idx, seek = record_files(rec_path)
+    for path in (rec, idx, seek):
+        with _writing(path):
+            _system.require_removable(path)
     remove(seek)
     remove(idx)
     for path in (rec, idx, seek):

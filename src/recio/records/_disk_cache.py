@@ -11,9 +11,9 @@ since an epoch reads everything once, keeping a fixed part gives more hits than 
 
 from __future__ import annotations
 
-import fcntl
 import glob
 import hashlib
+import io
 import os
 import shutil
 import struct
@@ -28,6 +28,7 @@ from itertools import groupby
 import numpy as np
 from numpy.typing import NDArray
 
+from recio import _system
 from recio.errors import RecioWarning
 from recio.records._native import crc32c
 from recio.records._readers import pause
@@ -42,8 +43,13 @@ _CLAIM_SECONDS = 2.0
 _FULL_SECONDS = 10.0  # how long a full cache is left alone before room is sought again
 
 
-def _pages(size: int) -> int:
-    return -(-size // _PAGE) * _PAGE
+def _round_up(size: int, unit: int) -> int:
+    return -(-size // unit) * unit
+
+
+def _room_for(size: int) -> int:
+    """The most disk space that a chunk and its mark can take."""
+    return _round_up(size, _system.SPARSE_UNIT) + _system.SPARSE_UNIT
 
 
 class DiskCache:
@@ -56,7 +62,7 @@ class DiskCache:
         try:
             os.makedirs(self.folder, exist_ok=True)
             with self.locked() as lock:
-                used = sum(status.st_blocks * 512 for _, status in self._copies())
+                used = sum(map(_system.bytes_on_disk, self._copies()))
                 _write_count(lock, used)
             free = shutil.disk_usage(self.folder).free
         except OSError as error:
@@ -66,19 +72,19 @@ class DiskCache:
     @contextmanager
     def locked(self) -> Iterator[int]:
         """Excludes other threads too, since each opens the file anew."""
-        lock = os.open(os.path.join(self.folder, "recio.lock"), os.O_RDWR | os.O_CREAT, 0o666)
+        lock = _system.open_to_update(os.path.join(self.folder, "recio.lock"))
         try:
-            while not _try_lock(lock):  # without blocking, so that a reader can be stopped
+            while not _system.try_lock(lock):  # without blocking, so that a reader can be stopped
                 pause(0.002)
             yield lock
         finally:
-            fcntl.flock(lock, fcntl.LOCK_UN)  # closing is not enough if a fork has copied the descriptor
+            _system.unlock(lock)  # closing is not enough if a fork has copied the descriptor
             os.close(lock)
 
-    def _copies(self) -> list[tuple[str, os.stat_result]]:
+    def _copies(self) -> list[str]:
         """The least recently opened first."""
         paths = glob.glob(os.path.join(glob.escape(self.folder), "*" + _SUFFIX))
-        return sorted(((path, os.stat(path)) for path in paths), key=lambda copy: copy[1].st_mtime)
+        return sorted(paths, key=os.path.getmtime)
 
     def open(self, files: list[RemoteFile]) -> list[CachedFile]:
         """The copies of those files that can be cached. Then evicts whatever exceeds the limit."""
@@ -98,19 +104,17 @@ class DiskCache:
         if time.monotonic() >= self._full_until:
             try:
                 with self.locked() as lock:
-                    return self.make_room(lock, CHUNK + _PAGE)
+                    return self.make_room(lock, _room_for(CHUNK))
             except OSError as error:
                 self.stop_writing(error)
         return False
 
     def make_room(self, lock: int, size: int, reserve: bool = False) -> bool:
         """Evict until `size` more bytes fit, and say whether they do. With `reserve`, count them as used."""
-        used = int.from_bytes(os.pread(lock, 8, 0), "little")
-        for path, status in self._copies() if used + size > self._limit else ():
-            with suppress(OSError), open(path, "r+b") as copy:
-                if used + size > self._limit and _try_lock(copy.fileno()):
-                    os.unlink(path)
-                    used = max(0, used - status.st_blocks * 512)
+        used = int.from_bytes(_system.pread(lock, 8, 0), "little")
+        for path in self._copies() if used + size > self._limit else ():
+            if used + size > self._limit:
+                used = max(0, used - _evict(path))
         fits = used + size <= self._limit
         _write_count(lock, used + size * (fits and reserve))
         if not fits:
@@ -124,16 +128,18 @@ class DiskCache:
             warnings.warn(message, RecioWarning, stacklevel=2)
 
 
-def _try_lock(descriptor: int) -> bool:
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
+def _evict(path: str) -> int:
+    """Remove a copy unless someone holds it, and return the bytes that this frees."""
+    with suppress(OSError), io.FileIO(_system.open_to_update(path)) as copy:
+        if _system.try_lock(copy.fileno()):
+            size = _system.bytes_on_disk(path)
+            _system.remove(path)
+            return size
+    return 0
 
 
 def _write_count(lock: int, used: int) -> None:
-    os.pwrite(lock, used.to_bytes(8, "little"), 0)
+    _system.pwrite(lock, used.to_bytes(8, "little"), 0)
 
 
 class CachedFile:
@@ -143,16 +149,15 @@ class CachedFile:
         self.remote = remote
         self._cache = cache
         name = hashlib.blake2b(repr((remote.path, remote.size, remote.version)).encode(), digest_size=16)
-        self.fd = os.open(
-            os.path.join(cache.folder, name.hexdigest() + _SUFFIX), os.O_RDWR | os.O_CREAT, 0o666
-        )
+        path = os.path.join(cache.folder, name.hexdigest() + _SUFFIX)
+        self.fd = _system.open_to_update(path)
         self.close = weakref.finalize(self, os.close, self.fd)
         self.close.atexit = False
-        fcntl.flock(self.fd, fcntl.LOCK_SH)
-        os.utime(self.fd)
+        _system.lock_shared(self.fd)
+        os.utime(path)
         self._verified = np.zeros(-(-remote.size // CHUNK), bool)
         self._claims: dict[int, tuple[set[int], threading.Condition]] = {}  # by process
-        self.start = _pages(len(self._verified) * _MARK.size)
+        self.start = _round_up(len(self._verified) * _MARK.size, _PAGE)
 
     def holds(self, offsets: NDArray[np.int64], sizes: NDArray[np.int64]) -> NDArray[np.bool_]:
         """Whether each range lies in one or two chunks that have been verified."""
@@ -209,18 +214,18 @@ class CachedFile:
 
     def _read_copy(self, offset: int, out: memoryview) -> bool:
         try:
-            return os.preadv(self.fd, [out], self.start + offset) == len(out)
+            return _system.pread_into(self.fd, out, self.start + offset) == len(out)
         except OSError:
             return False
 
     def _mark(self, chunk: int) -> bytes:
-        return os.pread(self.fd, _MARK.size, chunk * _MARK.size)
+        return _system.pread(self.fd, _MARK.size, chunk * _MARK.size)
 
     def _has(self, chunk: int) -> bool:
         with suppress(OSError):
             if not self._verified[chunk] and any(mark := self._mark(chunk)):
                 size = min(CHUNK, self.remote.size - chunk * CHUNK)
-                if mark == _MARK.pack(1, crc32c(os.pread(self.fd, size, self.start + chunk * CHUNK))):
+                if mark == _MARK.pack(1, crc32c(_system.pread(self.fd, size, self.start + chunk * CHUNK))):
                     self._verified[chunk] = True
         return bool(self._verified[chunk])
 
@@ -231,10 +236,10 @@ class CachedFile:
                 if self._has(chunk):  # another thread or rank was quicker
                     return
                 is_counted = any(self._mark(chunk))  # a damaged chunk is mended in place
-                if not (is_counted or self._cache.make_room(lock, _pages(len(data)) + _PAGE, reserve=True)):
+                if not (is_counted or self._cache.make_room(lock, _room_for(len(data)), reserve=True)):
                     return
-                if os.pwrite(self.fd, data, self.start + chunk * CHUNK) == len(data):
-                    os.pwrite(self.fd, mark, chunk * _MARK.size)
+                if _system.pwrite(self.fd, data, self.start + chunk * CHUNK) == len(data):
+                    _system.pwrite(self.fd, mark, chunk * _MARK.size)
                     self._verified[chunk] = True
         except OSError as error:
             self._cache.stop_writing(error)

@@ -10,17 +10,17 @@ from __future__ import annotations
 import errno
 import glob
 import os
+import posixpath
 import re
-import resource
 import stat
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from typing import Any, Concatenate, ParamSpec, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from recio import _system
 from recio.errors import StorageError
 from recio.records import _native
 
@@ -29,7 +29,6 @@ Paths: TypeAlias = StrPath | Sequence[StrPath]
 
 PARTIAL = ".partial"  # ends the name of a file that is still being written
 _COMPANIONS = (".idx", ".seek", ".lst", ".txt", PARTIAL)
-_SPARE_DESCRIPTORS = 512
 _URL = re.compile(r"[a-z][a-z0-9+.-]+://")
 
 _P = ParamSpec("_P")
@@ -48,7 +47,7 @@ def storage_error(error: OSError, action: str, path: str) -> StorageError:
     """`error` as one of ours. `action` completes the words "cannot ..."."""
     message = f"cannot {action}: {error.strerror or error}."
     if error.errno == errno.EMFILE:
-        message += " Each .rec and .seek file needs a descriptor: raise `ulimit -n`, or use larger shards."
+        message += f" Each .rec and .seek file needs a descriptor: {_system.MORE_DESCRIPTORS}."
     elif error.errno in (errno.ENOSPC, errno.EDQUOT):
         message += " Free some space, or write elsewhere."
     return (MissingFileError if error.errno == errno.ENOENT else StorageError)(message, path=path)
@@ -77,7 +76,7 @@ class File:
         if is_url(self.path):
             raise StorageError("this works only on local files. Download the file first.", path=self.path)
         try:
-            self.fd = os.open(self.path, os.O_RDONLY | os.O_NONBLOCK)  # a pipe would block here
+            self.fd = _system.open_to_read(self.path)
         except OSError as error:
             raise storage_error(error, "open the file", self.path) from None
         self._close = weakref.finalize(self, os.close, self.fd)
@@ -99,8 +98,10 @@ class File:
 
     def read(self, offset: int, size: int) -> bytes:
         """`size` bytes, or fewer at the end of the file."""
-        data = self.call(os.pread, size, offset)
-        while 0 < len(data) < size and (more := self.call(os.pread, size - len(data), offset + len(data))):
+        data = self.call(_system.pread, size, offset)
+        while 0 < len(data) < size and (
+            more := self.call(_system.pread, size - len(data), offset + len(data))
+        ):
             data += more
         return data
 
@@ -198,7 +199,7 @@ def find_rec_files(paths: Paths) -> list[str]:
             matches = [m for m in matches if not m.endswith(_COMPANIONS)]
         if not matches:
             raise MissingFileError("found no .rec file there.", path=path)
-        found += sorted(matches)
+        found += sorted(matches, key=lambda match: match.replace(os.sep, "/"))  # one order on all systems
     if not found:
         raise ValueError("path=[]: expected at least one .rec file")
     return found
@@ -216,7 +217,8 @@ def companions(rec_paths: Sequence[str], given: Paths, suffix: str) -> list[str]
     paths = [os.path.expanduser(path) for path in as_list(given)]
     if len(paths) == 1 and _is_folder(paths[0]):
         names = [os.path.basename(beside(_split_query(rec)[0], suffix)) for rec in rec_paths]
-        paths = [os.path.join(paths[0], name) for name in names]
+        join = posixpath.join if is_url(paths[0]) else os.path.join
+        paths = [join(paths[0], name) for name in names]
         if len(set(paths)) < len(set(rec_paths)):
             raise ValueError(f"some .rec files share a name, so one folder cannot hold their {suffix} files")
     if len(paths) != len(rec_paths):
@@ -227,13 +229,9 @@ def companions(rec_paths: Sequence[str], given: Paths, suffix: str) -> list[str]
 
 
 def cache_folder() -> str:
-    return os.path.join(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "recio")
+    return os.path.join(
+        os.environ.get("XDG_CACHE_HOME") or os.path.expanduser(os.path.join("~", ".cache")), "recio"
+    )
 
 
-def allow_descriptors(count: int) -> None:
-    """Raise this process's soft limit on open files, as far as it may, so that `count` more fit."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with suppress(OSError, ValueError):  # if there is no room, opening a file will say so
-        wanted = len(os.listdir("/dev/fd")) + count + _SPARE_DESCRIPTORS
-        if 0 <= soft < wanted:
-            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted if hard < 0 else min(wanted, hard), hard))
+allow_descriptors = _system.allow_descriptors

@@ -1,0 +1,91 @@
+"""Linux and macOS."""
+
+from __future__ import annotations
+
+import ctypes
+import fcntl
+import os
+import resource
+import sys
+from contextlib import suppress
+
+assert sys.platform != "win32"  # for mypy
+
+SEPARATORS = "/"
+SPARSE_UNIT = 4096  # a sparse file takes space in pieces of this size
+MORE_DESCRIPTORS = "raise `ulimit -n`, or use larger shards"
+CUDA_DRIVER = "libcuda.so.1"
+CUDNN_IN_WHEEL = "cudnn/lib/libcudnn.so.9"  # under the package `nvidia`
+
+_SPARE_DESCRIPTORS = 512
+
+pread, pwrite, replace, remove = os.pread, os.pwrite, os.replace, os.unlink
+
+
+def open_to_read(path: str) -> int:
+    """For reads by position only."""
+    return os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # a pipe would block here
+
+
+def open_to_write(path: str) -> int:
+    """For writes in sequence. The file is made if it is missing, and is not emptied."""
+    return os.open(path, os.O_WRONLY | os.O_CREAT, 0o666)
+
+
+def open_to_update(path: str) -> int:
+    """For reads and writes by position only. The file is made if it is missing, and gaps take no space."""
+    return os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+
+
+def allow_descriptors(count: int) -> None:
+    """Raise this process's limit on open files, as far as it may, so that `count` more fit."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(OSError, ValueError):  # if there is no room, opening a file will say so
+        wanted = len(os.listdir("/dev/fd")) + count + _SPARE_DESCRIPTORS
+        if 0 <= soft < wanted:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted if hard < 0 else min(wanted, hard), hard))
+
+
+def pread_into(fd: int, out: memoryview, offset: int) -> int:
+    return os.preadv(fd, [out], offset)
+
+
+def try_lock(fd: int) -> bool:
+    """Take the file's lock alone, unless another descriptor holds it."""
+    try:
+        fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def lock_shared(fd: int) -> None:
+    """Waits while another descriptor holds the lock alone."""
+    fcntl.flock(fd, fcntl.LOCK_SH)
+
+
+def unlock(fd: int) -> None:
+    """Does nothing if the descriptor holds no lock."""
+    fcntl.flock(fd, fcntl.LOCK_UN)
+
+
+def require_removable(path: str) -> None:
+    """Raise if another program's use of the file would make `remove` or `replace` fail. Here it never does."""
+
+
+def bytes_on_disk(path: str) -> int:
+    return os.stat(path).st_blocks * 512
+
+
+def is_writable_folder(path: str) -> bool:
+    return os.access(path, os.W_OK)
+
+
+def is_reserved_name(name: str) -> bool:
+    """Whether a printable name without slashes still cannot be a file's."""
+    return False
+
+
+def load_library(path: str) -> ctypes.CDLL:
+    """By its path, or by its bare name from the system's search path. It will find the libraries beside it."""
+    return ctypes.CDLL(path)
