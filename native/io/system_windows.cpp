@@ -15,6 +15,10 @@
 #error "recio must share Python's C runtime: compile with /MD, or with a MinGW that targets UCRT"
 #endif
 
+#ifdef __MINGW32__  // whose headers may leave it out
+extern "C" _CRTIMP _invalid_parameter_handler _set_thread_local_invalid_parameter_handler(_invalid_parameter_handler);
+#endif
+
 namespace recio {
 namespace {
 
