@@ -118,6 +118,7 @@ def test_image_below_the_largest_crop_size_is_always_an_error(run):
         run(min_crop_size=2, max_crop_size=22)
 
 
+@pytest.mark.filterwarnings("ignore:mean_r")
 def test_new_mean_image_is_of_plain_pixels_and_is_subtracted_before_the_flip(run, tmp_path):
     arguments = {
         "mean_img": tmp_path / "mean.nd",

@@ -147,3 +147,10 @@ def test_bad_records_are_named_and_bad_images_can_be_skipped(make):
         make([(3, scene())]).next()
     with pytest.raises(ValueError, match="one for each of num_crop_sampler=1"):
         make(min_crop_scales=(0.1, 0.2))
+
+
+def test_means_without_effect_are_pointed_out(make, tmp_path):
+    with pytest.warns(recio.RecioWarning, match="^mean_img: no effect with a positive channel mean"):
+        make(mean_img=tmp_path / "m.nd", mean_r=1)
+    with pytest.warns(recio.RecioWarning, match="^mean_r: no effect unless"):
+        make(mean_r=-1)

@@ -1,7 +1,7 @@
 """Single images, the arrays that hold them, and the datasets that give them."""
 
-import importlib
 import io
+import multiprocessing
 import pickle
 
 import cv2
@@ -85,8 +85,19 @@ def test_resize_short_and_the_crops():
     crop, box = mx.image.center_crop(PIXELS, (40, 60))
     np.testing.assert_array_equal(crop.asnumpy(), cv2.resize(PIXELS[:, 15:35], (40, 60), interpolation=2))
     assert box == (15, 0, 20, 30)
-    with pytest.raises(ValueError, match="not inside the image of 50 x 30"):
-        mx.image.fixed_crop(PIXELS, 45, 0, 10, 10)
+    np.testing.assert_array_equal(mx.image.fixed_crop(PIXELS, 45, 25, 10, 10), PIXELS[25:, 45:])
+    for left in (-1, 50):
+        with pytest.raises(ValueError, match="not inside the image of 50 x 30"):
+            mx.image.fixed_crop(PIXELS, left, 0, 10, 10)
+
+
+def test_imdecode_refuses_what_it_would_misread():
+    with pytest.raises(ValueError, match="flag=-1"):
+        mx.image.imdecode(picture(0), -1)
+    with pytest.raises(TypeError, match="bytes, but got str"):
+        mx.image.imdecode("a.jpg")
+    with pytest.raises(ValueError, match=r"the image's is \(32, 40, 1\)"):
+        mx.image.imdecode(picture(0), 0, out=mx.nd.zeros((32, 40, 3)))
 
 
 def test_color_normalize_changes_floats_in_place_and_never_wraps_bytes():
@@ -129,19 +140,15 @@ def test_asnumpy_is_a_plain_copy():
     assert (type(kept), kept.tolist()) == (np.ndarray, [0, 0, 0])
 
 
-@pytest.mark.parametrize(
-    "name", ["sym", "nd.dot", "io.NDArrayIter", "image.ImageIter", "gluon.nn", "gluon.data.vision.transforms"]
-)
-def test_other_names_say_that_only_the_data_api_is_here(name):
-    with pytest.raises(AttributeError, match="recio replaces only MXNet's data API"):
-        eval(f"mx.{name}")
+def test_a_scalar_converts_as_in_mxnet():
+    labels = mx.nd.array([3, 4.5])
+
+    assert labels[1].asnumpy().tolist() == [4.5]
+    assert labels.sum().asnumpy()[0] == 7.5
+    assert (int(labels[0].asnumpy()), float(labels[1].asnumpy()), int(labels[:1])) == (3, 4.5, 3)
 
 
-def test_imports_work_as_for_mxnet():
-    for name in ("io", "recordio", "image", "ndarray", "gluon.data.vision"):
-        assert importlib.import_module(f"recio.mxnet.{name}") is eval(f"mx.{name}")
-    with pytest.raises(ImportError, match="recio replaces only MXNet's data API"):
-        from recio.mxnet import autograd  # noqa: F401
+def test_arrays_stay_on_the_host():
     with pytest.raises(ValueError, match="stay on the host"):
         mx.nd.zeros(1).as_in_context(mx.gpu())
 
@@ -157,6 +164,23 @@ def test_gluon_items_follow_the_lines_of_the_index(tmp_path):
     np.testing.assert_array_equal(images[0][0].asnumpy(), rgb(picture(2)))
 
 
+def test_gluon_names_a_record_without_an_image(tmp_path):
+    write_faces(tmp_path / "faces.rec")
+
+    with pytest.raises(mx.MXNetError, match=r"faces\.rec, record 8: the record holds no image"):
+        ImageRecordDataset(tmp_path / "faces.rec")[-1]
+
+
+def test_torch_collates_a_gluon_dataset(tmp_path):
+    data = pytest.importorskip("torch.utils.data")
+    write_pictures(tmp_path / "a.rec", 3)
+
+    [(images, labels)] = data.DataLoader(ImageRecordDataset(tmp_path / "a.rec"), 3)
+
+    assert labels.tolist() == [0, 1, 2]
+    np.testing.assert_array_equal(images.numpy(), [rgb(picture(i)) for i in range(3)])
+
+
 def test_gluon_views(tmp_path):
     write_rec(tmp_path / "a.rec", [payload(i, i, picture(i)) for i in range(7)])
     pairs = ImageRecordDataset(tmp_path / "a.rec", flag=0)
@@ -170,7 +194,7 @@ def test_gluon_views(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
-@pytest.mark.parametrize("start", ["fork", "spawn"])
+@pytest.mark.parametrize("start", sorted({"fork", "spawn"} & set(multiprocessing.get_all_start_methods())))
 def test_face_dataset_runs_in_torch_workers(start, tmp_path):
     data = pytest.importorskip("torch.utils.data")
     write_faces(tmp_path / "train.rec")

@@ -1,6 +1,7 @@
 """Reading, batching and arguments. Much of this is where MXNet itself went wrong."""
 
 import gc
+import multiprocessing
 import pickle
 import threading
 
@@ -81,6 +82,7 @@ def test_kept_batches_stay_intact(make):
     np.testing.assert_array_equal(kept, pixels(make(batch_size=10)))
 
 
+@pytest.mark.filterwarnings("ignore:shuffle_chunk_size")
 def test_shuffle_mixes_the_whole_file_anew_without_an_index(make, tmp_path):
     write_rec(
         tmp_path / "big.rec", [payload(0, i, picture(0) + bytes(1 << 19)) for i in range(40)], idx=False
@@ -184,6 +186,63 @@ def test_bad_image_is_named_or_skipped(make, tmp_path, extra):
     assert ids(make(path_imgrec="bad.rec", on_error="skip", **extra)) == [0, 1, 2, 3, 4, 6, 7, 8, 9]
 
 
+def test_an_error_is_not_taken_for_the_end_of_the_epoch(make, tmp_path):
+    write_rec(tmp_path / "bad.rec", [payload(0, i, b"junk" if i == 5 else picture(i)) for i in range(10)])
+    iterator = make(path_imgrec="bad.rec")
+    iterator.next()
+
+    for _ in range(2):
+        with pytest.raises(recio.DecodeError, match="record 5"):
+            iterator.next()
+    iterator.reset()
+    assert iterator.next().index.tolist() == [0, 1, 2, 3]
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
+@pytest.mark.parametrize("taken", [1, 3])
+@pytest.mark.parametrize(
+    ("function", "extra"),
+    [
+        (mx.io.ImageRecordIter, {"label_width": 7, "max_random_contrast": 0.2, **RANDOM}),
+        (mx.io.ImageDetRecordIter, {"rand_mirror_prob": 0.5}),
+    ],
+)
+def test_a_forked_child_goes_on_from_its_parents_place(tmp_path, function, extra, taken):
+    write_rec(tmp_path / "a.rec", [payload([2, 5, 0, 0, 0, 1, 1], i, picture(i)) for i in range(10)])
+    arguments = {"data_shape": (3, 16, 16), "batch_size": 4, "shuffle": True, "device_id": -1, **extra}
+    iterator, twin = (function(path_imgrec=tmp_path / "a.rec", prefetch_buffer=0, **arguments) for _ in "ab")
+    expected = [batch.data[0].tolist() for batch in twin][taken:]
+    for _ in range(taken):
+        iterator.next()
+
+    def rest():
+        assert [batch.data[0].tolist() for batch in iterator] == expected
+
+    child = multiprocessing.get_context("fork").Process(target=rest, daemon=True)
+    child.start()
+    child.join(30)
+
+    assert child.exitcode == 0
+    rest()
+
+
+def test_remedies_name_only_what_an_iterator_takes(make, tmp_path):
+    write_rec(tmp_path / "ragged.rec", [payload(label, 0, picture(0)) for label in (1, [1, 2])])
+
+    with pytest.raises(recio.LabelError, match=r"record 1 .* take them from path_imglist\.$"):
+        make(path_imgrec="ragged.rec").next()
+    with pytest.raises(recio.DecodeError, match=r"40 x 32 .* must have the size of data_shape\.$"):
+        make(aug_seq="").next()
+
+
+def test_mean_image_that_cannot_be_saved_fails_before_any_image_is_read(make, tmp_path):
+    write_rec(tmp_path / "bad.rec", [payload(0, 0, picture(0)), payload(0, 1, b"junk")])
+
+    with pytest.raises(recio.StorageError, match="cannot write the mean image"):
+        make(path_imgrec="bad.rec", mean_img="absent/mean.nd")
+
+
 def test_list_gives_labels_by_id_and_must_have_enough(make, tmp_path):
     lines = [f"{i}\t{i + 0.5}\t9\tx.jpg\r\n" for i in reversed(range(10))]
     (tmp_path / "a.lst").write_text("\ufeff" + "".join(lines))
@@ -206,6 +265,7 @@ def test_arguments_may_be_text_and_none_is_the_default(make, tmp_path):
     np.testing.assert_array_equal(
         pixels(text), pixels(make(mirror=1, mean_r=np.float32(1.5), dtype=np.float32))
     )
+    np.testing.assert_array_equal(pixels(text), pixels(make(mirror=True, mean_r=mx.nd.array([1.5])[0])))
     assert not (tmp_path / "None").exists()
 
 
@@ -241,6 +301,9 @@ def test_bad_argument_is_named(make, arguments, message):
         ({"random_resized_crop": True}, "fixed central crop"),
         ({"dtype": "uint8", "mean_r": 1, "std_g": 2}, "mean_r, std_g: no effect on uint8"),
         ({"dtype": "int8", "mean_r": 1, "scale": 2}, "^scale: no effect on int8"),
+        ({"min_random_area": 0.08}, "^min_random_area: no effect without random_resized_crop"),
+        ({"shuffle_chunk_size": 8}, "^shuffle_chunk_size: no effect without shuffle"),
+        ({"mean_img": "mean.nd", "mean_g": 1}, "^mean_g: no effect with mean_img"),
     ],
 )
 def test_argument_without_effect_is_pointed_out(make, arguments, message):

@@ -47,7 +47,7 @@ def test_read_follows_seek_and_read_idx_and_reset_rewinds(paths):
     assert [reader.read(), reader.read(), reader.read()] == [PAYLOADS[-1], None, None]
     reader.reset()
     assert reader.read() == b"seven"
-    with pytest.raises(KeyError):
+    with pytest.raises(KeyError, match=r"a\.idx has no key '7'"):
         reader.seek("7")
 
 
@@ -100,11 +100,29 @@ def test_pickling_a_writer_never_empties_its_file(tmp_path):
     assert MXRecordIO(tmp_path / "a.rec", "r").read() == b"kept"
 
 
+def test_a_subclass_sees_open_and_close_when_mxnet_calls_them(paths):
+    calls = []
+
+    class Logged(MXRecordIO):
+        def open(self):
+            super().open()
+            calls.append("open")
+
+        def close(self):
+            super().close()
+            calls.append("close")
+
+    Logged(paths[1], "r").reset()
+
+    assert calls == ["open", "close", "open", "close"]
+
+
 def test_header_can_be_pickled():
     assert pickle.loads(pickle.dumps(IRHeader(0, 1.5, 2, 3))) == IRHeader(flag=0, label=1.5, id=2, id2=3)
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
 def test_forked_child_reads_but_cannot_write(paths, tmp_path):
     reader, writer = MXIndexedRecordIO(*paths, "r"), MXRecordIO(tmp_path / "b.rec", "w")
     writer.write(b"once")

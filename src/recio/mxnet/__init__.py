@@ -1,8 +1,11 @@
-"""MXNet's data API: `import recio.mxnet as mx`. docs/mxnet.md lists it, with every difference."""
+"""MXNet's data API: `import recio.mxnet as mx`. docs/mxnet.md lists it, with every difference.
 
-from recio.mxnet import base, context, gluon, image, io, ndarray, recordio
-from recio.mxnet._errors import MXNetError, only_data_api
-from recio.mxnet.context import Context, cpu, cpu_pinned, gpu
+Each module without an underscore has the name of one of MXNet's, and only lists what it exports.
+"""
+
+from recio.mxnet import _errors, base, context, gluon, image, io, ndarray, recordio
+from recio.mxnet._context import Context, cpu, cpu_pinned, gpu
+from recio.mxnet._errors import MXNetError
 
 img = image
 nd = ndarray
@@ -23,4 +26,4 @@ __all__ = [
     "ndarray",
     "recordio",
 ]
-__getattr__ = only_data_api(__name__)
+__getattr__ = _errors.only_data_api(__name__)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dis
 import sys
 from collections.abc import Callable
 from typing import NoReturn
@@ -41,7 +42,31 @@ class MissingFileError(StorageError, FileNotFoundError):
     pass
 
 
-_BY_NAME = {kind.__name__: kind for kind in (*MXNetError.__subclasses__(), MissingFileError)}
+class MissingDependencyError(errors.MissingDependencyError, MXNetError):
+    pass
+
+
+# The most specific first.
+_TWINS: dict[type[Exception], type[MXNetError]] = {
+    FileNotFoundError: MissingFileError,
+    **{twin.__bases__[0]: twin for twin in MXNetError.__subclasses__()},
+}
+
+# For a remedy that names something which only a Loader takes: that word, and what to say instead.
+_REMEDIES = {
+    "label_column": "Pack labels of one width, or take them from path_imglist.",
+    "RandomResizedCrop": "With an empty aug_seq, every image must have the size of data_shape.",
+}
+
+
+def _twin(error: errors.RecioError) -> MXNetError:
+    message = error.args[0]
+    cause, _, remedy = message.rpartition(". ")
+    for word, own_remedy in _REMEDIES.items():
+        if word in remedy:
+            message = f"{cause}. {own_remedy}"
+    kind = next((twin for base, twin in _TWINS.items() if isinstance(error, base)), MXNetError)
+    return kind(message, path=error.path, record=error.record, offset=error.offset)
 
 
 class _Translation:
@@ -52,9 +77,7 @@ class _Translation:
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if isinstance(error, errors.RecioError) and not isinstance(error, MXNetError):
-            twin = _BY_NAME.get(type(error).__name__, MXNetError)
-            new = twin(error.args[0], path=error.path, record=error.record, offset=error.offset)
-            raise new.with_traceback(error.__traceback__) from error.__cause__
+            raise _twin(error).with_traceback(error.__traceback__) from error.__cause__
 
 
 mxnet_errors = _Translation()
@@ -68,8 +91,9 @@ def only_data_api(module: str) -> Callable[[str], NoReturn]:
             f"{module} has no {name!r}: recio replaces only MXNet's data API. "
             f"Here that is: {', '.join(sys.modules[module].__all__)}."
         )
-        # `from package import name` would replace an AttributeError's message with its own.
-        is_import = sys._getframe(1).f_code.co_name == "_handle_fromlist" and not name.startswith("_")
-        raise (ImportError if is_import else AttributeError)(message)
+        # `from module import name` would replace an AttributeError's message with its own.
+        caller = sys._getframe(1)
+        is_import = caller.f_code.co_code[caller.f_lasti] == dis.opmap["IMPORT_FROM"]
+        raise (ImportError if is_import and not name.startswith("_") else AttributeError)(message)
 
     return missing

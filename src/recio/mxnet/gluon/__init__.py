@@ -1,7 +1,7 @@
 """The part of Gluon that reads .rec files."""
 
-from recio.mxnet._errors import only_data_api
+from recio.mxnet import _errors
 from recio.mxnet.gluon import data
 
 __all__ = ["data"]
-__getattr__ = only_data_api(__name__)
+__getattr__ = _errors.only_data_api(__name__)

@@ -1,4 +1,4 @@
-"""Gluon's `Dataset`, its views, and the records of a file as one."""
+"""Gluon's `Dataset`, its views, and the records or the images of a file as one."""
 
 from __future__ import annotations
 
@@ -8,7 +8,9 @@ from functools import partial
 from typing import Any
 
 from recio._checks import integer
-from recio.mxnet.recordio import MXIndexedRecordIO
+from recio.mxnet._errors import MXNetError
+from recio.mxnet.image import imdecode
+from recio.mxnet.recordio import MXIndexedRecordIO, unpack
 from recio.records._storage import StrPath
 
 
@@ -80,3 +82,22 @@ class RecordFileDataset(Dataset):
 
     def __getitem__(self, idx: int) -> Any:
         return self._record.read_idx(self._record.keys[idx])
+
+
+class ImageRecordDataset(RecordFileDataset):
+    """Items are `(image, label)`, or `transform(image, label)`. `flag` is `imdecode`'s."""
+
+    def __init__(
+        self, filename: StrPath, flag: int = 1, transform: Callable[[Any, Any], Any] | None = None
+    ) -> None:
+        super().__init__(filename)
+        self._flag, self._transform = flag, transform
+
+    def __getitem__(self, idx: int) -> Any:
+        header, data = unpack(super().__getitem__(idx))
+        try:
+            image = imdecode(data, self._flag)
+        except MXNetError as error:
+            error.path, error.record = self.filename, int(idx) % len(self)
+            raise
+        return (image, header.label) if self._transform is None else self._transform(image, header.label)

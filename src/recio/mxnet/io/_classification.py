@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
-import dataclasses
-import warnings
 from collections.abc import Generator, Iterator
 from contextlib import closing
 from functools import partial
+from itertools import count
 
 import numpy as np
 from numpy.typing import NDArray
 
-from recio.errors import LabelError, RecioWarning
-from recio.mxnet._augment import augmentation, draws_boxes, python_step
-from recio.mxnet._engine import Arrays, Decoder, Epochs, HostMemory, choose_device, prefetch
-from recio.mxnet._mean_image import mean_image
-from recio.mxnet._parameters import Classification
-from recio.mxnet._resampling import Image
-from recio.mxnet._source import ListedLabels, choose_part, open_records
+from recio.errors import LabelError
+from recio.loader._loader import warn_if_unindexed
+from recio.mxnet.image._resampling import Image
+from recio.mxnet.io._augment import augmentation, python_step
+from recio.mxnet.io._engine import Arrays, Decoder
+from recio.mxnet.io._mean_image import mean_image
+from recio.mxnet.io._parameters import Classification
+from recio.mxnet.io._source import Source
+from recio.mxnet.ndarray._memory import HostMemory
 from recio.records._dataset import Dataset
 from recio.transforms._base import Step
 
@@ -28,21 +29,20 @@ class ClassificationBatches:
         self.dtype = options.dtype
         width = options.label_width
         self.label_shape = (options.batch_size,) if width == 1 else (options.batch_size, width)
-        _warn_of_idle_arguments(options)
-        self._memory = memory = HostMemory(choose_device(options.device_id), prefetch(options) + 2)
-        dataset, samples = open_records(options)
-        self._epochs = Epochs(choose_part(dataset, samples, options), options)
-        self._listed = ListedLabels(options.path_imglist, width) if options.path_imglist else None
+        self._memory = memory = HostMemory(options.device_id, options.prefetch + 2)
+        source = Source(options)
+        dataset, self._epochs, self._listed = source.dataset, source.part, source.listed
         if self._listed is None:
             _require_label_width(dataset, width)
+        if options.verbose:
+            warn_if_unindexed(dataset)
 
         steps = augmentation(options)
         self._mean = np.array(options.mean, np.float32).reshape(-1, 1, 1)
         self._gain = options.scale / np.array(options.std if options.dtype == "float32" else [1.0])
 
         def raw_batches() -> Iterator[Arrays]:
-            whole = Epochs(samples, dataclasses.replace(options, part_index=0, shuffle=False))
-            return Decoder(dataset, options, memory, steps).run(whole.key(0), whole.steps(0))
+            return Decoder(dataset, options, memory, steps).run(source.whole.key(0), source.whole.steps(0))
 
         if options.mean_img and options.dtype != "uint8":
             self._mean = mean_image(options, raw_batches)
@@ -64,14 +64,14 @@ class ClassificationBatches:
             bias = -self._gain * options.mean
             self._decoder = decoder(steps + flip, "float32", (self._gain.tolist(), bias.tolist()))
 
-    def run(self, epoch: int) -> Generator[Arrays, None, None]:
+    def run(self, epoch: int, first: int) -> Generator[Arrays, None, None]:
         key = self._epochs.key(epoch)
-        with closing(self._decoder.run(key, self._epochs.steps(epoch))) as batches:
-            yield from map(partial(self._complete, np.random.default_rng(key)), batches)
+        with closing(self._decoder.run(key, self._epochs.steps(epoch, first))) as batches:
+            yield from map(partial(self._complete, key), count(first), batches)
 
-    def _complete(self, rng: np.random.Generator, batch: Arrays) -> Arrays:
+    def _complete(self, key: int, step: int, batch: Arrays) -> Arrays:
         if self._finishes:
-            self._normalize_and_mirror(batch.images, rng)
+            self._normalize_and_mirror(batch.images, np.random.default_rng((key, step)))
         if self._listed:
             batch = batch._replace(labels=self._memory.empty(self.label_shape, "float32"))
             np.concatenate(self._listed.find(batch.ids), out=batch.labels.reshape(-1))
@@ -100,25 +100,3 @@ def _require_label_width(dataset: Dataset, width: int) -> None:
             f"Pass label_width={dataset.label_width}, or take the labels from path_imglist.",
             path=dataset.paths[0],
         )
-
-
-def _warn_of_idle_arguments(options: Classification) -> None:
-    """MXNet passes over these in silence. The batches stay as they were there."""
-    messages = []
-    if options.random_resized_crop and not draws_boxes(options):
-        messages.append(
-            "random_resized_crop=True with the default ranges takes a fixed central crop. Recipes set "
-            "min_random_area=0.08, min_aspect_ratio=3/4, max_aspect_ratio=4/3."
-        )
-    prefixes = ("std_", "scale", "max_random_contrast", "max_random_illumination")
-    prefixes_by_dtype = {"float32": (), "int8": prefixes, "uint8": ("mean_", *prefixes)}
-    idle = [
-        field.name
-        for field in dataclasses.fields(options)
-        if field.name.startswith(prefixes_by_dtype[options.dtype])
-        and getattr(options, field.name) != field.default
-    ]
-    if idle:
-        messages.append(f"{', '.join(idle)}: no effect on {options.dtype} batches.")
-    for message in messages:
-        warnings.warn(message, RecioWarning, stacklevel=5)

@@ -1,4 +1,4 @@
-"""Which records an iterator reads, and the labels that a list gives them."""
+"""Which records an iterator reads, in which order, and the labels that a list gives them."""
 
 from __future__ import annotations
 
@@ -6,18 +6,58 @@ import glob
 import os
 import re
 from array import array
+from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from recio._order import Indices
+from recio._order import FileOrder, Indices, Rows, Sharding, epoch_key, shuffled
 from recio.errors import CorruptIndexError, LabelError
-from recio.mxnet._parameters import Shared
+from recio.mxnet.io._parameters import Shared
 from recio.records._dataset import Dataset
 from recio.records._idx import REMEDY, read_offsets
 from recio.records._lst import read_lst
 from recio.records._storage import find_rec_files, open_file
+
+
+class Source:
+    """`part` is what the iterator gives. `whole` is all parts in file order, of which a mean image is made."""
+
+    def __init__(self, options: Shared) -> None:
+        self.dataset, samples = _open(options)
+        self.part = Epochs(_choose_part(self.dataset, samples, options), options)
+        self.whole = Epochs(samples, replace(options, part_index=0, shuffle=False))
+        self.listed = (
+            ListedLabels(options.path_imglist, options.label_width) if options.path_imglist else None
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Epochs:
+    """The order and the random draws of some samples, as functions of the epoch."""
+
+    samples: range | Indices
+    options: Shared
+
+    def key(self, epoch: int) -> int:
+        """Seeds the augmentation. It differs between parts, so that ranks do not draw alike."""
+        options = self.options
+        seed = options.seed if options.seed_aug is None else options.seed_aug
+        return epoch_key(seed, epoch, f"plan of part {options.part_index}")
+
+    def steps(self, epoch: int, first: int = 0) -> Iterator[Rows]:
+        options, part = self.options, self.samples
+        key = epoch_key(
+            options.seed, epoch, f"order {options.shuffle_chunk_seed} of part {options.part_index}"
+        )
+        order = shuffled(len(part), key) if options.shuffle else FileOrder(len(part))
+        start = min(first * options.batch_size, len(part))
+        for rows in Sharding(options.batch_size, last_batch="pad").batches(order, start):
+            yield rows._replace(
+                indices=rows.indices + part.start if isinstance(part, range) else part[rows.indices]
+            )
 
 
 def _expand(path: str) -> list[str]:
@@ -33,7 +73,7 @@ def _expand(path: str) -> list[str]:
     return [path]
 
 
-def open_records(options: Shared) -> tuple[Dataset, range | Indices]:
+def _open(options: Shared) -> tuple[Dataset, range | Indices]:
     """The files, and the indices of their samples. An .idx is used only if it is named."""
     paths = [each for path in options.path_imgrec.split(";") if path for each in _expand(path)]
     idx = [path for path in options.path_imgidx.split(";") if path]
@@ -62,7 +102,7 @@ def _listed(dataset: Dataset, idx: str) -> Indices:
     return np.searchsorted(offsets, wanted)
 
 
-def choose_part(dataset: Dataset, samples: range | Indices, options: Shared) -> range | Indices:
+def _choose_part(dataset: Dataset, samples: range | Indices, options: Shared) -> range | Indices:
     """A contiguous run: of equally many records with an index, and of equally many bytes without."""
     number, parts = options.part_index, options.num_parts
     if not len(samples):

@@ -9,7 +9,7 @@ from __future__ import annotations
 import dataclasses
 import difflib
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -21,8 +21,14 @@ from recio.transforms._geometry import MAX_SIDE
 Parser = Callable[[str, Any], Any]
 _T = TypeVar("_T", bound="Shared")
 
+_MOST_PREFETCH = 16
+_MEANS = ("mean_r", "mean_g", "mean_b", "mean_a")
+_STDS = ("std_r", "std_g", "std_b", "std_a")
+
 
 def _from_text(value: Any, kind: type) -> Any:
+    if getattr(value, "ndim", None) == 0:  # an element of an array, whose `str` is that of a number
+        return value.item()
     try:
         return kind(value) if isinstance(value, str) else value
     except ValueError:
@@ -106,6 +112,7 @@ class Shared:
     path_imgrec: str = _is(_text)
     data_shape: tuple[int, int, int] = _is(_shape)
     batch_size: int = _is(_int(1, 1 << 24))
+    label_width: int = _is(_int(1, 1 << 27), 1)
     path_imgidx: str = _is(_text, "")
     path_imglist: str = _is(_text, "")
     round_batch: bool = _is(_bool, True)
@@ -162,18 +169,34 @@ class Shared:
         if self.resize == 0:
             raise ValueError("resize=0: expected the shorter side in pixels, or -1 for no resizing")
 
+    def idle_arguments(self) -> Iterator[str]:
+        """What MXNet passes over in silence, as warnings."""
+        if not self.shuffle:
+            yield from self._idle(["shuffle_chunk_size"], "without shuffle=True")
+
+    def _idle(self, names: Iterable[str], when: str) -> Iterator[str]:
+        if given := [name for name in names if getattr(self, name) != getattr(type(self), name)]:
+            yield f"{', '.join(given)}: no effect {when}."
+
+    @property
+    def color(self) -> str:
+        return {1: "luma", 3: "rgb", 4: "rgba"}[self.data_shape[0]]
+
+    @property
+    def prefetch(self) -> int:
+        return min(self.prefetch_buffer, _MOST_PREFETCH)
+
     @property
     def mean(self) -> list[float]:
-        return [self.mean_r, self.mean_g, self.mean_b, self.mean_a][: self.data_shape[0]]
+        return [getattr(self, name) for name in _MEANS[: self.data_shape[0]]]
 
     @property
     def std(self) -> list[float]:
-        return [self.std_r, self.std_g, self.std_b, self.std_a][: self.data_shape[0]]
+        return [getattr(self, name) for name in _STDS[: self.data_shape[0]]]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Classification(Shared):
-    label_width: int = _is(_int(1, 1 << 27), 1)
     dtype: str = _is(_dtype("float32", "uint8", "int8"), "float32")
     aug_seq: int = _is(_augmenters("aug_default"), 1)
     max_rotate_angle: int = _is(_int(0, 1 << 30), 0)
@@ -225,7 +248,27 @@ class Classification(Shared):
                 "min_random_scale or max_random_scale"
             )
         if 0 in self.std and self.dtype == "float32":
-            raise ValueError(f"std_{'rgba'[self.std.index(0)]}=0: cannot divide by 0")
+            raise ValueError(f"{_STDS[self.std.index(0)]}=0: cannot divide by 0")
+
+    def idle_arguments(self) -> Iterator[str]:
+        yield from super().idle_arguments()
+        if not self.random_resized_crop:
+            yield from self._idle(["min_random_area", "max_random_area"], "without random_resized_crop=True")
+        elif not self.draws_boxes:
+            yield (
+                "random_resized_crop=True with the default ranges takes a fixed central crop. Recipes set "
+                "min_random_area=0.08, min_aspect_ratio=3/4, max_aspect_ratio=4/3."
+            )
+        scaling = (*_STDS, "scale", "max_random_contrast", "max_random_illumination")
+        by_dtype = {"float32": (), "int8": scaling, "uint8": ("mean_img", *_MEANS, *scaling)}
+        yield from self._idle(by_dtype[self.dtype], f"on {self.dtype} batches")
+        if self.mean_img and self.dtype != "uint8":
+            yield from self._idle(_MEANS, "with mean_img")
+
+    @property
+    def draws_boxes(self) -> bool:
+        ranges = (self.min_random_area, self.max_random_area, *self.aspect)
+        return self.random_resized_crop and ranges != (1, 1, 1, 1)
 
     @property
     def aspect(self) -> tuple[float, float]:
@@ -294,3 +337,14 @@ class Detection(Shared):
                 )
         for low, high in pairs:
             _require_order(self, low, high)
+
+    def idle_arguments(self) -> Iterator[str]:
+        yield from super().idle_arguments()
+        if self.has_channel_means:
+            yield from self._idle(["mean_img"], "with a positive channel mean")
+        else:
+            yield from self._idle(_MEANS, "unless one of the channels' means is positive")
+
+    @property
+    def has_channel_means(self) -> bool:
+        return max(self.mean) > 0

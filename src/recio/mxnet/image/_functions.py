@@ -1,52 +1,19 @@
-"""MXNet's functions on single HWC images. Sizes are (width, height).
+"""Resizing, cropping and normalising one HWC image. Sizes are (width, height).
 
 `interp` is 0 nearest, 1 bilinear, 2 bicubic, 3 area, 4 Lanczos, 9 chosen by the sizes, or 10 one at random.
 """
 
 from __future__ import annotations
 
-import os
 import random
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from recio._checks import integer, one_of
-from recio.mxnet import _resampling
-from recio.mxnet._engine import decode_one
-from recio.mxnet._errors import MXNetError, mxnet_errors, only_data_api
+from recio.mxnet.image import _resampling
 from recio.mxnet.ndarray import NDArray
-from recio.records._storage import StrPath, open_file
 from recio.transforms._geometry import MAX_SIDE
-
-__all__ = ["center_crop", "color_normalize", "fixed_crop", "imdecode", "imread", "imresize", "resize_short"]
-
-
-def imdecode(buf: Any, flag: int = 1, to_rgb: bool = True, out: NDArray | None = None) -> NDArray:
-    """Encoded bytes as uint8 RGB, or BGR without `to_rgb`, or one grey channel for `flag=0`.
-
-    The EXIF orientation is not applied.
-    """
-    data = buf if isinstance(buf, bytes) else memoryview(buf).tobytes()
-    with mxnet_errors:
-        image = decode_one(data, "rgb" if flag else "luma", exif=False)
-    image = np.require(image if to_rgb else image[..., ::-1], requirements=("C", "W"))
-    if out is None:
-        return image.view(NDArray)
-    out[...] = image
-    return out
-
-
-def imread(filename: StrPath, flag: int = 1, to_rgb: bool = True, out: NDArray | None = None) -> NDArray:
-    """`imdecode` of a file."""
-    with mxnet_errors, open_file(os.fspath(filename)) as file:
-        data = file.read(0, file.size)
-    try:
-        return imdecode(data, flag, to_rgb, out)
-    except MXNetError as error:
-        error.path = os.fspath(filename)
-        raise
 
 
 def _image(src: ArrayLike) -> _resampling.Image:
@@ -77,10 +44,10 @@ def resize_short(src: ArrayLike, size: int, interp: int = 2) -> NDArray:
 def fixed_crop(
     src: ArrayLike, x0: int, y0: int, w: int, h: int, size: tuple[int, int] | None = None, interp: int = 2
 ) -> NDArray:
-    """The box, as a view unless it is then resized to `size`."""
+    """The box, as a view unless it is then resized to `size`. It ends at the image's right and lower edges."""
     image = _image(src)
     height, width = image.shape[:2]
-    if not (0 <= x0 < x0 + w <= width and 0 <= y0 < y0 + h <= height):
+    if not (0 <= x0 < min(x0 + w, width) and 0 <= y0 < min(y0 + h, height)):
         raise ValueError(f"a box of {w} x {h} at ({x0}, {y0}) is not inside the image of {width} x {height}")
     box = image[y0 : y0 + h, x0 : x0 + w]
     return box.view(NDArray) if size is None or tuple(size) == (w, h) else imresize(box, *size, interp)
@@ -112,6 +79,3 @@ def color_normalize(src: ArrayLike, mean: ArrayLike | None, std: ArrayLike | Non
     if std is not None:
         image /= np.asarray(std)
     return image.view(NDArray)
-
-
-__getattr__ = only_data_api(__name__)

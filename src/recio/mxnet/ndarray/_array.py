@@ -1,34 +1,45 @@
-"""NumPy arrays that answer to the few NDArray calls that data pipelines make."""
+"""`NDArray`, and the functions that make one."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from recio.mxnet import _engine
-from recio.mxnet._errors import only_data_api
-from recio.mxnet.context import Context, cpu, cpu_pinned
-
-__all__ = ["NDArray", "array", "empty", "flip", "transpose", "zeros"]
+from recio.mxnet._context import Context, cpu, cpu_pinned
+from recio.mxnet._errors import mxnet_errors
+from recio.mxnet.ndarray._memory import HostMemory, pinned_for
 
 
-class NDArray(np.ndarray[Any, np.dtype[Any]]):
+class _Convertible(np.ndarray[Any, np.dtype[Any]]):
+    """MXNet's scalars have the shape (1,), of which `int` and `float` fail since NumPy 2.4."""
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+
+class NDArray(_Convertible):
     """A NumPy array in every respect, with MXNet's accessors added."""
 
     @property
     def context(self) -> Context:
         """Where the memory really is: a pinned batch's views are pinned, and results from it are not."""
-        device_id = _engine.pinned_for(self)
+        device_id = pinned_for(self)
         return cpu() if device_id < 0 else cpu_pinned(device_id)
 
     ctx = context
 
     def asnumpy(self) -> np.ndarray[Any, np.dtype[Any]]:
-        """A plain, contiguous copy. `np.asarray` and `torch.from_numpy` take the array without one."""
-        return np.array(self, order="C")
+        """A plain, contiguous copy. `np.asarray` and `torch.from_numpy` take the array without one.
+
+        A scalar gives the shape (1,), as in MXNet.
+        """
+        return np.array(self, order="C") if self.ndim else np.array(self, ndmin=1).view(_Convertible)
 
     def asscalar(self) -> Any:
         return self.dtype.type(self.item())
@@ -43,6 +54,11 @@ class NDArray(np.ndarray[Any, np.dtype[Any]]):
         item = super().__getitem__(key)
         return np.asarray(item).view(NDArray) if isinstance(item, np.generic) else item
 
+    def __getattr__(self, name: str) -> NoReturn:
+        raise AttributeError(
+            f"NDArray has no {name!r}: recio replaces only MXNet's data API. This is a NumPy array."
+        )
+
 
 def empty(shape: int | Sequence[int], ctx: Context | None = None, dtype: DTypeLike | None = None) -> NDArray:
     """float32 unless told otherwise."""
@@ -56,7 +72,8 @@ def empty(shape: int | Sequence[int], ctx: Context | None = None, dtype: DTypeLi
         )
     if ctx.device_type == "cpu":
         return np.empty(shape, dtype).view(NDArray)
-    return _engine.pinned_array(ctx.device_id, np.broadcast_shapes(shape), dtype.name).view(NDArray)
+    with mxnet_errors:
+        return HostMemory(ctx.device_id, spare=0).empty(np.broadcast_shapes(shape), dtype.name).view(NDArray)
 
 
 def zeros(shape: int | Sequence[int], ctx: Context | None = None, dtype: DTypeLike | None = None) -> NDArray:
@@ -83,6 +100,3 @@ def transpose(data: ArrayLike, axes: Sequence[int] | None = None) -> NDArray:
 def flip(data: ArrayLike, axis: int | tuple[int, ...]) -> NDArray:
     """A contiguous copy."""
     return np.flip(np.asarray(data), axis).copy().view(NDArray)
-
-
-__getattr__ = only_data_api(__name__)

@@ -6,15 +6,16 @@ import logging
 import math
 import os
 import struct
+import tempfile
 import uuid
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 
 import numpy as np
 from numpy.typing import NDArray
 
-from recio.mxnet._engine import Arrays
-from recio.mxnet._parameters import Shared
+from recio.mxnet.io._engine import Arrays
+from recio.mxnet.io._parameters import Shared
 from recio.records._storage import PARTIAL, exists, open_file, storage_error
 
 _LIST = struct.pack("<3Q", 0x112, 0, 1)  # of one array
@@ -30,12 +31,23 @@ def mean_image(options: Shared, raw_batches: Callable[[], Iterable[Arrays]]) -> 
             logging.getLogger("recio").warning(
                 "%s does not exist: making it from %s", path, options.path_imgrec
             )
+        with _writing(path):  # fail before the pass, which takes long
+            tempfile.TemporaryFile(dir=os.path.dirname(path) or ".").close()
         total, count = np.zeros(options.data_shape), 0
         for batch in raw_batches():
             total += batch.images[: batch.valid].sum(axis=0, dtype=np.float64)
             count += batch.valid
-        _save(path, (total / max(count, 1)).astype("<f4"))
+        with _writing(path):
+            _save(path, (total / max(count, 1)).astype("<f4"))
     return _load(path, options.data_shape)
+
+
+@contextmanager
+def _writing(path: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise storage_error(error, "write the mean image", path) from None
 
 
 def _save(path: str, mean: NDArray[np.float32]) -> None:
@@ -45,8 +57,6 @@ def _save(path: str, mean: NDArray[np.float32]) -> None:
         with open(partial, "wb") as file:
             file.write(head + mean.tobytes() + struct.pack("<2Q", 1, len(_NAME)) + _NAME)
         os.replace(partial, path)
-    except OSError as error:
-        raise storage_error(error, "write the mean image", path) from None
     finally:
         with suppress(OSError):
             os.unlink(partial)

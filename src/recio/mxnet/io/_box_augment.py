@@ -8,8 +8,8 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from recio.mxnet._parameters import SAMPLER_BOUNDS, Detection
-from recio.mxnet._resampling import Image, resize_shorter, resize_to
+from recio.mxnet.image._resampling import Image, resize_shorter, resize_to
+from recio.mxnet.io._parameters import SAMPLER_BOUNDS, Detection
 
 Objects = NDArray[np.float32]
 

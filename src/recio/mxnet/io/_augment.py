@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from recio.errors import DecodeError
-from recio.mxnet import _resampling
-from recio.mxnet._parameters import Classification
-from recio.mxnet._resampling import Image
+from recio.mxnet.image import _resampling
+from recio.mxnet.image._resampling import Image
+from recio.mxnet.io._parameters import Classification
 from recio.transforms._base import Step
 from recio.transforms._geometry import filter_code, padding_arguments
 
@@ -49,7 +49,7 @@ def augmentation(options: Classification) -> list[Step]:
         steps.append(Step("pad", padding_arguments(options.pad, _fill(options), "constant", channels)))
 
     to_shape = scaling("resize", (height, width), _resampling.resize_to, width=width, height=height)
-    if draws_boxes(options):
+    if options.draws_boxes:
         ranges = (options.min_random_area, options.max_random_area, *options.aspect)
         steps += [Step("mx_random_box", (height, width, native, *ranges)), to_shape]
     elif options.has_crop_size:
@@ -67,11 +67,6 @@ def augmentation(options: Classification) -> list[Step]:
         Step("mx_pca_noise", (options.pca_noise,)),
     ]
     return [*steps, *(step for step in colour if any(step.arguments))] * options.aug_seq
-
-
-def draws_boxes(options: Classification) -> bool:
-    ranges = (options.min_random_area, options.max_random_area, *options.aspect)
-    return options.random_resized_crop and ranges != (1, 1, 1, 1)
 
 
 def _fill(options: Classification) -> list[int]:

@@ -1,25 +1,23 @@
-"""MXNet's readers and writers of raw records, and the header that image records start with."""
+"""Files of raw records, in sequence or by key.
+
+Subclasses may extend `open` and `close`, which are called when MXNet calls them, but not on unpickling.
+"""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from io import FileIO
-from typing import Any, NamedTuple, TypeVar
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import Any, TypeVar
 
 from recio._checks import one_of
 from recio.errors import CorruptIndexError, CorruptRecordError
-from recio.mxnet._errors import mxnet_errors, only_data_api
-from recio.records._format import IMAGE_HEADER, frame, pack_header
+from recio.mxnet._errors import mxnet_errors
+from recio.records._format import frame
 from recio.records._idx import idx_line, read_keyed_offsets
 from recio.records._storage import StrPath, absolute, beside, is_url, open_file, storage_error
 from recio.records._survey import read_raw
-
-__all__ = ["IRHeader", "MXIndexedRecordIO", "MXRecordIO", "pack", "pack_img", "unpack", "unpack_img"]
 
 _Self = TypeVar("_Self", bound="MXRecordIO")
 
@@ -52,7 +50,7 @@ class MXRecordIO:
     A reader works in forked children and can be pickled; a copy starts at the first record.
     """
 
-    handle: Any = None  # the open file
+    _file: Any = None
 
     def __init__(self, uri: StrPath, flag: str) -> None:
         self.uri = os.fspath(uri)
@@ -62,19 +60,19 @@ class MXRecordIO:
 
     @property
     def is_open(self) -> bool:
-        return self.handle is not None
+        return self._file is not None
 
     def open(self) -> None:
-        self.close()
+        self._close()
         try:
             with mxnet_errors:
                 self._open()
         except BaseException:
-            self.close()
+            self._close()
             raise
 
     def _open(self) -> None:
-        self.handle = _create(self.uri) if self.writable else open_file(self.uri)
+        self._file = _create(self.uri) if self.writable else open_file(self.uri)
         self.pid = os.getpid()
         self._position = 0
         if self.writable:
@@ -82,18 +80,22 @@ class MXRecordIO:
                 os.unlink(beside(self.uri, ".seek"))  # it describes what has just been erased
 
     def close(self) -> None:
-        handle, self.handle = self.handle, None
-        if handle is not None:
-            handle.close()
+        self._close()
+
+    def _close(self) -> None:
+        file, self._file = self._file, None
+        if file is not None:
+            file.close()
 
     def reset(self) -> None:
         """Rewinds a reader, and empties a writer's file."""
+        self.close()
         self.open()
 
     def _require(self, writable: bool) -> None:
         if self.writable != writable:
             raise AssertionError(f"{self.uri} was opened with flag={self.flag!r}")
-        if self.handle is None:
+        if self._file is None:
             raise RuntimeError(f"{self.uri} has been closed")
         if writable and self.pid != os.getpid():
             raise RuntimeError(f"{self.uri} was opened before a fork, so only the parent can write to it")
@@ -102,17 +104,17 @@ class MXRecordIO:
         self._require(writable=True)
         data = frame(memoryview(buf).tobytes())
         with mxnet_errors:
-            _append(self.handle, data)
+            _append(self._file, data)
         self._position += len(data)
 
     def read(self) -> bytes | None:
         """The next record, or None after the last."""
         self._require(writable=False)
-        return self._read_at(self._position) if self._position < self.handle.size else None
+        return self._read_at(self._position) if self._position < self._file.size else None
 
     def _read_at(self, offset: int) -> bytes:
         with mxnet_errors:
-            payload, self._position = read_raw(self.handle, offset)
+            payload, self._position = read_raw(self._file, offset)
         return payload
 
     def tell(self) -> int:
@@ -126,19 +128,20 @@ class MXRecordIO:
         self.close()
 
     def __del__(self) -> None:
-        self.close()
+        if self.is_open:
+            self.close()
 
     def __getstate__(self) -> dict[str, Any]:
         if self.writable and self.is_open:
             raise TypeError(f"{self.uri} is open for writing, and a copy would overwrite it: close it first")
-        return {**vars(self), "handle": None, "_reopen": self.is_open and absolute(self.uri)}
+        return {**vars(self), "_file": None, "_reopen": self.is_open and absolute(self.uri)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         path = state.pop("_reopen")
         vars(self).update(state, pid=os.getpid(), _position=0)
         if path:
             with mxnet_errors:
-                self.handle = open_file(path)
+                self._file = open_file(path)
 
 
 class MXIndexedRecordIO(MXRecordIO):
@@ -172,18 +175,19 @@ class MXIndexedRecordIO(MXRecordIO):
             raise CorruptIndexError(message, path=self.idx_path) from None
         self.idx = dict(zip(self.keys, offsets.tolist(), strict=True))
 
-    def close(self) -> None:
-        super().close()
+    def _close(self) -> None:
+        super()._close()
         fidx, self.fidx = self.fidx, None
         if fidx is not None:
             fidx.close()
 
     def _offset(self, key: Any) -> int:
-        if self.handle is None and not self.writable:
+        if self._file is None and not self.writable:
             self.open()
         self._require(writable=False)
-        offset = self.idx[key]
-        if offset >= self.handle.size:
+        if (offset := self.idx.get(key)) is None:
+            raise KeyError(f"{self.idx_path} has no key {key!r}")
+        if offset >= self._file.size:
             message = f"key {key} is past the file's end: it is cut off, or {self.idx_path} is not its index."
             with mxnet_errors:
                 raise CorruptRecordError(message, path=self.uri, offset=offset)
@@ -206,54 +210,3 @@ class MXIndexedRecordIO(MXRecordIO):
             _append(self.fidx, idx_line(key, offset))
         self.keys.append(key)
         self.idx[key] = offset
-
-
-class IRHeader(NamedTuple):
-    """`flag` is the length of a vector label, or 0 for a number. `pack` sets it."""
-
-    flag: int
-    label: Any
-    id: int
-    id2: int
-
-
-def pack(header: Sequence[Any], s: bytes) -> bytes:
-    """The payload of an image record."""
-    _, label, id, id2 = header
-    return pack_header(label, id, id2) + s
-
-
-def unpack(s: bytes) -> tuple[IRHeader, bytes]:
-    """The header and the rest. A vector label is a read-only float32 array."""
-    count, label, id, id2 = IMAGE_HEADER.unpack_from(s)
-    start = IMAGE_HEADER.size + 4 * count
-    if start > len(s):
-        raise ValueError(
-            f"not an image record: it has {len(s)} bytes, but its header and labels need {start}"
-        )
-    if count:
-        label = np.frombuffer(s[IMAGE_HEADER.size : start], "<f4")
-    return IRHeader(count, label, id, id2), s[start:]
-
-
-def pack_img(header: Sequence[Any], img: NDArray[Any], quality: int = 95, img_fmt: str = ".jpg") -> bytes:
-    """Encode a BGR, BGRA or grey image and pack it. For PNG, `quality` is the zlib level."""
-    import cv2
-
-    jpeg, png = [cv2.IMWRITE_JPEG_QUALITY, quality], [cv2.IMWRITE_PNG_COMPRESSION, min(quality, 9)]
-    settings = {".jpg": jpeg, ".jpeg": jpeg, ".png": png}.get(img_fmt.lower(), [])
-    encoded, data = cv2.imencode(img_fmt, img, settings)
-    if not encoded:
-        raise ValueError(f"img: {img.dtype} of shape {img.shape} cannot be encoded as {img_fmt}")
-    return pack(header, data.tobytes())
-
-
-def unpack_img(s: bytes, iscolor: int = -1) -> tuple[IRHeader, NDArray[Any] | None]:
-    """The header and the BGR image, or None if it is no image. `iscolor` is `cv2.imdecode`'s flag."""
-    import cv2
-
-    header, data = unpack(s)
-    return header, cv2.imdecode(np.frombuffer(data, np.uint8), iscolor)
-
-
-__getattr__ = only_data_api(__name__)

@@ -6,8 +6,8 @@ OpenCV release the GIL for the pixel work. A task writes only its own row of the
 
 from __future__ import annotations
 
-import dataclasses
 import logging
+import os
 from collections import deque
 from collections.abc import Generator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -18,11 +18,13 @@ from numpy.typing import NDArray
 
 from recio._order import Rows
 from recio.errors import CorruptRecordError, DecodeError, LabelError, RecioError
-from recio.mxnet._box_augment import augment
-from recio.mxnet._engine import COLORS, Arrays, Epochs, HostMemory, choose_device, decode_one, prefetch
-from recio.mxnet._mean_image import mean_image
-from recio.mxnet._parameters import Detection
-from recio.mxnet._source import ListedLabels, choose_part, open_records
+from recio.mxnet.image._decoding import decode_one
+from recio.mxnet.io._box_augment import augment
+from recio.mxnet.io._engine import Arrays
+from recio.mxnet.io._mean_image import mean_image
+from recio.mxnet.io._parameters import Detection
+from recio.mxnet.io._source import Epochs, Source
+from recio.mxnet.ndarray._memory import HostMemory
 from recio.records._labels import detection_objects
 
 _ROW_HEADER = 4  # channels, rows, columns, and the label's length
@@ -33,12 +35,9 @@ class DetectionBatches:
 
     def __init__(self, options: Detection) -> None:
         self.options = options
-        self._memory = HostMemory(choose_device(options.device_id), prefetch(options) + 2)
-        self._dataset, samples = open_records(options)
-        self._epochs = Epochs(choose_part(self._dataset, samples, options), options)
-        self._listed = (
-            ListedLabels(options.path_imglist, options.label_width) if options.path_imglist else None
-        )
+        self._memory = HostMemory(options.device_id, options.prefetch + 2)
+        source = Source(options)
+        self._dataset, self._epochs, self._listed = source.dataset, source.part, source.listed
         self._skipped: set[int] = set()
         # Of the whole file, so that all parts have one shape.
         longest = self._listed.longest if self._listed else int(self._dataset.labels().counts.max())
@@ -49,29 +48,31 @@ class DetectionBatches:
         self.label_shape = (options.batch_size, _ROW_HEADER + max(longest, options.label_pad_width))
 
         self._mean, self._gain = _per_channel([0]), _per_channel([1])
-        if any(mean > 0 for mean in options.mean):
+        if options.has_channel_means:
             self._mean = _per_channel(options.mean)
         elif options.mean_img:
-            whole = Epochs(samples, dataclasses.replace(options, part_index=0, shuffle=False))
-            self._mean = mean_image(options, lambda: self._run(whole, 0))
+            self._mean = mean_image(options, lambda: self._run(source.whole, 0, 0))
         self._gain = _per_channel([options.scale / std if std > 0 else options.scale for std in options.std])
 
-    def run(self, epoch: int) -> Generator[Arrays, None, None]:
-        return self._run(self._epochs, epoch)
+    def run(self, epoch: int, first: int) -> Generator[Arrays, None, None]:
+        return self._run(self._epochs, epoch, first)
 
-    def _run(self, epochs: Epochs, epoch: int) -> Generator[Arrays, None, None]:
-        key, steps = epochs.key(epoch), epochs.steps(epoch)
-        pool = ThreadPoolExecutor(self.options.preprocess_threads, "recio")
+    def _run(self, epochs: Epochs, epoch: int, first: int) -> Generator[Arrays, None, None]:
+        key, steps = epochs.key(epoch), epochs.steps(epoch, first)
+        pool, process = ThreadPoolExecutor(self.options.preprocess_threads, "recio"), os.getpid()
         pending: deque[tuple[Arrays, list[Future[None]]]] = deque()
         try:
             while True:
-                room = prefetch(self.options) + 1 - len(pending)
+                room = self.options.prefetch + 1 - len(pending)
                 pending.extend(self._submit(pool, key, rows) for rows in islice(steps, room))
                 if not pending:
                     return
                 yield self._collect(*pending.popleft())
         finally:
-            pool.shutdown(wait=False, cancel_futures=True)  # a running task keeps its own batch alive
+            if (
+                os.getpid() == process
+            ):  # a forked child has none of the threads, and may find their locks held
+                pool.shutdown(wait=False, cancel_futures=True)  # a running task keeps its own batch alive
 
     def _submit(self, pool: ThreadPoolExecutor, key: int, rows: Rows) -> tuple[Arrays, list[Future[None]]]:
         count = self.options.batch_size
@@ -129,7 +130,7 @@ class DetectionBatches:
         header = label[: int(label[0])]
         objects = objects[(objects[:, 3:5] > objects[:, 1:3]).all(axis=1)]
 
-        image = decode_one(record.data, COLORS[options.data_shape[0]], exif=True)
+        image = decode_one(record.data, options.color, exif=True)
         rng = np.random.default_rng(seed)
         for _ in range(options.aug_seq):
             image, objects = augment(image, objects, rng, options)

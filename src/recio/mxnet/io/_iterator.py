@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Generator
 from typing import NoReturn, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from recio.mxnet._engine import Arrays
 from recio.mxnet._errors import mxnet_errors
-from recio.mxnet._parameters import Shared
-from recio.mxnet._protocol import DataBatch, DataDesc, DataIter
+from recio.mxnet.io._engine import Arrays
+from recio.mxnet.io._parameters import Shared
+from recio.mxnet.io._protocol import DataBatch, DataDesc, DataIter
 from recio.mxnet.ndarray import NDArray as MXArray
 
 
@@ -25,38 +26,54 @@ class Batches(Protocol):
     @property
     def label_shape(self) -> tuple[int, ...]: ...
 
-    def run(self, epoch: int) -> Generator[Arrays, None, None]: ...
+    def run(self, epoch: int, first: int) -> Generator[Arrays, None, None]:
+        """The epoch's batches from number `first` on."""
 
 
 class MXDataIter(DataIter):
     """Gives one epoch, then StopIteration until `reset`.
 
     Its threads run from an epoch's first batch until its end, a `reset`, or the iterator's collection.
+    It keeps its place through an error, an interrupt or a fork: the next call tries the same batch.
     """
 
-    def __init__(self, batches: Batches) -> None:
-        options = batches.options
+    def __init__(self, _batches: Batches, /) -> None:
+        options = _batches.options
         super().__init__(options.batch_size)
         shape = (options.batch_size, *options.data_shape)
-        self.provide_data = [DataDesc(options.data_name, shape, np.dtype(batches.dtype).type)]
-        self.provide_label = [DataDesc(options.label_name, batches.label_shape)]
-        self._batches = batches
-        self._epoch = 0
+        self.provide_data = [DataDesc(options.data_name, shape, np.dtype(_batches.dtype).type)]
+        self.provide_label = [DataDesc(options.label_name, _batches.label_shape)]
+        self._batches = _batches
+        self._epoch = self._step = 0
+        self._has_begun = False
+        self._process = os.getpid()  # that has the threads of `_pass`
         self._pass: Generator[Arrays, None, None] | None = None
         self._latest: Arrays | None = None
 
     def reset(self) -> None:
         """Start the next epoch from its beginning. Before an epoch's first batch, it changes nothing."""
-        if self._pass is not None:
-            self._pass.close()
-            self._pass = self._latest = None
-            self._epoch += 1
+        self._stop()
+        self._epoch += self._has_begun
+        self._step, self._has_begun = 0, False
+
+    def _stop(self) -> None:
+        running, self._pass, self._latest = self._pass, None, None
+        if running is not None:
+            running.close()
 
     def iter_next(self) -> bool:
-        self._pass = self._pass or self._batches.run(self._epoch)
+        if self._pass is None or self._process != os.getpid():
+            self._stop()
+            self._pass, self._process = self._batches.run(self._epoch, self._step), os.getpid()
+        self._has_begun = True
         self._latest = None  # its memory may serve the next batch
-        with mxnet_errors:
-            self._latest = next(self._pass, None)
+        try:
+            with mxnet_errors:
+                self._latest = next(self._pass, None)
+        except BaseException:
+            self._pass = None  # it has ended, which would look like the epoch's end
+            raise
+        self._step += self._latest is not None
         return self._latest is not None
 
     def next(self) -> DataBatch:
