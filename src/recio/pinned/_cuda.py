@@ -52,6 +52,12 @@ def check_device(ordinal: int) -> None:
     raise DeviceError(message)
 
 
+def out_of_memory(nbytes: int, purpose: str) -> DeviceError:
+    return DeviceError(
+        f"out of memory: cannot allocate {nbytes:,} bytes ({nbytes / 2**20:,.0f} MiB) for {purpose}"
+    )
+
+
 @contextmanager
 def allocating(nbytes: int, purpose: str) -> Iterator[None]:
     """Turn a failed CUDA allocation inside the block into a DeviceError that gives the size."""
@@ -61,9 +67,7 @@ def allocating(nbytes: int, purpose: str) -> Iterator[None]:
     except (cuda.memory.OutOfMemoryError, cuda.runtime.CUDARuntimeError) as error:
         if getattr(error, "status", 2) != 2:  # cudaErrorMemoryAllocation
             raise
-        raise DeviceError(
-            f"out of memory: cannot allocate {nbytes:,} bytes ({nbytes / 2**20:,.0f} MiB) for {purpose}"
-        ) from error
+        raise out_of_memory(nbytes, purpose) from error
 
 
 def read_source(path: Path) -> str:

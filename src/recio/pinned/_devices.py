@@ -62,6 +62,12 @@ def activate(ordinal: int) -> Iterator[None]:
 
     This goes through the driver because cudaSetDevice, on the way back, would create a context on device 0.
     """
+    current = ctypes.c_void_p()
+    _call("cuCtxGetCurrent", ctypes.byref(current))
+    if ordinal == 0 and not current:
+        # A thread without a context is on device 0 anyway. It keeps this one, because CuPy checks only once
+        # that a thread has a context, and may do so inside the block.
+        _call("cuCtxSetCurrent", _primary_context(0))
     _call("cuCtxPushCurrent_v2", _primary_context(ordinal))
     try:
         yield
