@@ -1,8 +1,8 @@
 #include "decode/engine/job.hpp"
 
-#include <unistd.h>
-
 #include <chrono>
+
+#include "io/system.hpp"
 
 namespace recio {
 
@@ -17,11 +17,11 @@ std::vector<Format> Recipe::formats() const {
     return all;
 }
 
-Queue::Queue(int threads) : threads_(threads), process_(getpid()) {}
+Queue::Queue(int threads) : threads_(threads), process_(process_id()) {}
 
 Queue::~Queue() {
     // In a forked child, destroying a condition variable would wait for threads that only the parent has.
-    if (getpid() != process_) static_cast<void>(shared_.release());
+    if (process_id() != process_) static_cast<void>(shared_.release());
 }
 
 void Queue::submit(std::shared_ptr<Job> job, bool urgent) {

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import os
 from itertools import accumulate
 
 import numpy as np
 from numpy.typing import NDArray
 
+from recio import _system
 from recio.errors import CorruptRecordError, DeviceError
 from recio.pinned._arrays import Field
 from recio.pinned._cuda import cupy
@@ -43,7 +43,7 @@ class GpuCache:
             for offset in range(0, file.size, _CHUNK_BYTES):
                 size = min(_CHUNK_BYTES, file.size - offset)
                 chunk = memory.lease(Device("pinned", device.ordinal), min(_CHUNK_BYTES, dataset.nbytes))
-                if os.preadv(file.fd, [Field(chunk, (size,), "uint8").on_host().data], offset) != size:
+                if _system.pread_into(file.fd, Field(chunk, (size,), "uint8").on_host().data, offset) != size:
                     raise CorruptRecordError(
                         "the file was cut short while it was being read.", path=file.path
                     )

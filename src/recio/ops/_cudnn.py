@@ -16,10 +16,10 @@ from enum import IntEnum
 from pathlib import Path
 from typing import Any
 
+from recio import _system
 from recio.errors import DeviceError, RecioWarning
 from recio.ops._views import View
 
-_LIBRARY = "libcudnn.so.9"
 _DATA_TYPES = {"float32": 0, "float64": 1, "float16": 2, "bfloat16": 9}
 _CROSS_CORRELATION = 1
 _HEURISTIC_MODES = (3, 2)  # the ranking, then the engines that are only there to work
@@ -98,9 +98,9 @@ def library() -> ctypes.CDLL | None:
     """cuDNN from its wheel, which torch and JAX also load; else the system's; else None."""
     spec = importlib.util.find_spec("nvidia")
     folders = (spec.submodule_search_locations or []) if spec else []
-    wheels = [path for folder in folders if (path := Path(folder, "cudnn", "lib", _LIBRARY)).exists()]
+    wheels = [path for folder in folders if (path := Path(folder, _system.CUDNN_IN_WHEEL)).exists()]
     try:
-        cudnn = ctypes.CDLL(str(wheels[0]) if wheels else _LIBRARY)
+        cudnn = _system.load_library(str(wheels[0]) if wheels else Path(_system.CUDNN_IN_WHEEL).name)
     except OSError:
         return None
     cudnn.cudnnGetErrorString.restype = ctypes.c_char_p

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+from recio import _system
 from recio.errors import DeviceError
 from recio.pinned._cuda import check_device, cupy, device_count
 
@@ -40,7 +41,7 @@ def parse_device(device: object) -> Device:
 
 @functools.cache
 def _driver() -> ctypes.CDLL:
-    return ctypes.PyDLL("libcuda.so.1")
+    return ctypes.PyDLL(_system.CUDA_DRIVER)
 
 
 def _call(function: str, *arguments: object) -> None:

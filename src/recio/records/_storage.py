@@ -232,6 +232,3 @@ def cache_folder() -> str:
     return os.path.join(
         os.environ.get("XDG_CACHE_HOME") or os.path.expanduser(os.path.join("~", ".cache")), "recio"
     )
-
-
-allow_descriptors = _system.allow_descriptors
