@@ -108,7 +108,9 @@ int64_t size_of_file(int32_t fd) {
 }
 
 Mapping::Mapping(int32_t fd, size_t size) : size_(size) {
-    const HANDLE section = CreateFileMappingW(handle_of(fd), nullptr, PAGE_READONLY, 0, 0, nullptr);
+    const HANDLE file = handle_of(fd);
+    if (file == INVALID_HANDLE_VALUE) throw std::system_error(EBADF, std::generic_category());  // it would mean no file
+    const HANDLE section = CreateFileMappingW(file, nullptr, PAGE_READONLY, 0, 0, nullptr);
     address_ = section ? MapViewOfFile(section, FILE_MAP_READ, 0, 0, size) : nullptr;
     const DWORD error = GetLastError();
     if (section) CloseHandle(section);  // the view keeps it

@@ -11,7 +11,6 @@ if sys.platform == "win32":
 else:
     from recio._system import _posix as _here
 
-SEPARATORS = _here.SEPARATORS
 SPARSE_UNIT = _here.SPARSE_UNIT
 MORE_DESCRIPTORS = _here.MORE_DESCRIPTORS
 CUDA_DRIVER = _here.CUDA_DRIVER
@@ -31,6 +30,4 @@ replace = _here.replace
 remove = _here.remove
 require_removable = _here.require_removable
 bytes_on_disk = _here.bytes_on_disk
-is_writable_folder = _here.is_writable_folder
-is_reserved_name = _here.is_reserved_name
 load_library = _here.load_library

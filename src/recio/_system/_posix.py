@@ -11,7 +11,6 @@ from contextlib import suppress
 
 assert sys.platform != "win32"  # for mypy
 
-SEPARATORS = "/"
 SPARSE_UNIT = 4096  # a sparse file takes space in pieces of this size
 MORE_DESCRIPTORS = "raise `ulimit -n`, or use larger shards"
 CUDA_DRIVER = "libcuda.so.1"
@@ -75,15 +74,6 @@ def require_removable(path: str) -> None:
 
 def bytes_on_disk(path: str) -> int:
     return os.stat(path).st_blocks * 512
-
-
-def is_writable_folder(path: str) -> bool:
-    return os.access(path, os.W_OK)
-
-
-def is_reserved_name(name: str) -> bool:
-    """Whether a printable name without slashes still cannot be a file's."""
-    return False
 
 
 def load_library(path: str) -> ctypes.CDLL:

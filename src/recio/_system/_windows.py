@@ -1,4 +1,4 @@
-"""Windows. Descriptors are the C runtime's, which Python and the extensions share; the work is on their handles."""
+"""Windows. Descriptors are the C runtime's, which the extensions share, and the work is done on their handles."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import ctypes
 import errno
 import msvcrt
 import os
-import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -15,13 +14,12 @@ from typing import Any
 
 assert sys.platform == "win32"  # for mypy
 
-SEPARATORS = "\\/"
 SPARSE_UNIT = 64 << 10
 MORE_DESCRIPTORS = "Windows gives a process 8,192, so use larger shards"
 CUDA_DRIVER = "nvcuda.dll"
 CUDNN_IN_WHEEL = "cudnn/bin/cudnn64_9.dll"
 
-_READ, _WRITE, _DELETE, _ADD_FILE = 0x8000_0000, 0x4000_0000, 0x1_0000, 0x2
+_READ, _WRITE, _DELETE = 0x8000_0000, 0x4000_0000, 0x1_0000
 _SHARE_ALL = 7  # others may read, write, rename and delete
 _OPEN_EXISTING, _OPEN_ALWAYS = 3, 4
 _OVERLAPPED = 0x4000_0000  # without it, Windows serves one read of a handle at a time
@@ -33,9 +31,6 @@ _ERROR_LOCK_VIOLATION, _ERROR_HANDLE_EOF, _ERROR_IO_PENDING = 33, 38, 997
 
 _LOCKED_BYTE = 1 << 62  # a lock bars others from the bytes that it covers, so it lies past all data
 _MOST_AT_ONCE = 1 << 30
-_RESERVED = re.compile(
-    r'.*[<>:"|?*].*|.*[. ]|(CON|PRN|AUX|NUL|CON(IN|OUT)\$|(COM|LPT)[0-9¹²³]) *(\..*)?', re.I
-)
 
 
 class _Request(ctypes.Structure):
@@ -185,8 +180,9 @@ def replace(source: str, target: str) -> None:
 
 def remove(path: str) -> None:
     """An open file would keep its name until it is closed, so it gets another, which no glob of ours takes."""
-    with _opened(path, _DELETE, _DELETE_ON_CLOSE | _LINK_ITSELF), suppress(OSError):
-        os.rename(path, os.path.join(os.path.dirname(path), f".{os.urandom(6).hex()}.partial"))
+    require_removable(path)
+    os.rename(path, aside := os.path.join(os.path.dirname(path), f".{os.urandom(6).hex()}.partial"))
+    _close(_handle(aside, _DELETE, _DELETE_ON_CLOSE | _LINK_ITSELF))  # os.unlink refuses a mapped file
 
 
 def require_removable(path: str) -> None:
@@ -201,17 +197,6 @@ def bytes_on_disk(path: str) -> int:
         if not _information(handle, _STANDARD_INFO, sizes, ctypes.sizeof(sizes)):
             raise _last_error(path)
     return int(sizes[0])
-
-
-def is_writable_folder(path: str) -> bool:
-    """`os.access` says yes to every folder."""
-    with suppress(OSError), _opened(path, _ADD_FILE, _FOLDERS_TOO):
-        return True
-    return False
-
-
-def is_reserved_name(name: str) -> bool:
-    return _RESERVED.fullmatch(name) is not None
 
 
 def load_library(path: str) -> ctypes.CDLL:
