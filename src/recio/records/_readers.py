@@ -8,6 +8,7 @@ abandoned, and never delays the interpreter's exit, as one of `concurrent.future
 from __future__ import annotations
 
 import atexit
+import math
 import os
 import socket
 import threading
@@ -24,7 +25,7 @@ _T = TypeVar("_T")
 _R = TypeVar("_R")
 
 IN_FLIGHT = 64  # requests to a remote store
-POLL_SECONDS = 0.05
+POLL_SECONDS = 0.05  # how soon a waiting thread sees Ctrl-C, or that it should stop
 _JOIN_SECONDS = 0.3
 
 _live: weakref.WeakSet[Readers] = weakref.WeakSet()
@@ -136,10 +137,22 @@ def gather(function: Callable[[_T], _R], items: Sequence[_T], most_threads: int 
     with closing(Readers(most_threads)) as readers:
         futures = [readers.submit(partial(function, item)) for item in items]
         for future in futures:
-            while not wait([future], POLL_SECONDS).done:
-                pause(0)
-            future.result()
+            _result(future)
         return [future.result() for future in futures]
+
+
+def within(seconds: float, task: Callable[[], _R]) -> _R:
+    """The result of a call that has no timeout of its own. Raises TimeoutError, and leaves it running."""
+    with closing(Readers(1)) as readers:
+        return _result(readers.submit(task), time.monotonic() + seconds)
+
+
+def _result(future: Future[_R], deadline: float = math.inf) -> _R:
+    while not wait([future], POLL_SECONDS).done:
+        pause(0)
+        if time.monotonic() >= deadline:
+            raise TimeoutError("timed out")
+    return future.result()
 
 
 @atexit.register

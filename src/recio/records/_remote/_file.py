@@ -22,7 +22,7 @@ from recio.errors import RecioWarning, StorageError
 from recio.records._readers import gather, pause
 from recio.records._remote._http import Connections, shared_connections
 from recio.records._remote._retry import DeniedError, RefusedError, retrying
-from recio.records._remote._stores import ask, file_system, is_s3, protocol
+from recio.records._remote._stores import ask, file_system, is_s3, protocol, read_some, require_store
 from recio.records._storage import File, MissingFileError, is_web
 
 _P = ParamSpec("_P")
@@ -55,6 +55,8 @@ class RemoteFile(File):
     is_remote = True
 
     def __init__(self, url: str) -> None:
+        if not is_web(url):
+            require_store(url)
         self.path = url
         self.fd = next(_numbers)
         self._connections: Connections | None = shared_connections()
@@ -79,6 +81,8 @@ class RemoteFile(File):
         about = {key.lower(): value for key, value in ask(self.path, "info").items()}
         if about["type"] == "directory":
             raise StorageError("not a regular file.", path=self.path)
+        if about.get("size") is None:
+            raise StorageError("the store does not tell its size. Download the file.", path=self.path)
         return int(about["size"]), next((str(about[key]) for key in _VERSION_KEYS if about.get(key)), "")
 
     def _link(self, timeout: float) -> str:
@@ -148,9 +152,7 @@ class RemoteFile(File):
 
     def _read_some(self, offset: int, out: memoryview) -> int:
         if not self._is_direct:
-            data = ask(self.path, "cat_file", start=offset, end=offset + len(out))
-            if len(data) > len(out):
-                raise RefusedError("the server does not serve byte ranges.", path=self.path)
+            data = read_some(self.path, offset, len(out))
             out[: len(data)] = data
             return len(data)
         try:

@@ -67,7 +67,7 @@ def retrying(path: str, attempt: Callable[[float], _T]) -> _T:
 
 
 def _lasting(error: Exception, cause: str, path: str) -> StorageError | None:
-    if isinstance(error, FileNotFoundError):
+    if isinstance(error, (FileNotFoundError, NotADirectoryError)):
         return MissingFileError("cannot open the file: the server has no such file.", path=path)
     if isinstance(error, PermissionError) or "Credentials" in type(error).__name__:
         public = ", or set FSSPEC_S3_ANON=true for a public bucket" if path.startswith("s3") else ""
@@ -78,6 +78,6 @@ def _lasting(error: Exception, cause: str, path: str) -> StorageError | None:
         )
         return RefusedError(message, path=path)
     is_invalid = getattr(error, "errno", None) == errno.EINVAL or "Validation" in type(error).__name__
-    if is_invalid or isinstance(error, (ValueError, TypeError, InvalidURL, NotImplementedError)):
+    if is_invalid or isinstance(error, (ValueError, TypeError, ImportError, InvalidURL, NotImplementedError)):
         return RefusedError(f"cannot read the file: {cause}.", path=path)
     return None
