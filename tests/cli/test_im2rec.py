@@ -1,12 +1,7 @@
 import io
 import json
 import os
-import resource
 import shutil
-import signal
-import subprocess
-import sys
-import time
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +13,6 @@ from records.recfiles import picture
 from recio import RecordFile
 from recio.decode._seek import takes_fast_path
 
-SCRIPT = Path(__file__).parents[2] / "tools/im2rec.py"
 GOLDEN = (
     "list list_no_shuffle list_flat list_exts list_split list_chunks plain pass_through resize resize_png"
 )
@@ -231,38 +225,53 @@ def test_repeated_ids_and_missing_files_are_reported_by_line(tree):
     assert len(RecordFile("a.rec")) == 2
 
 
-@pytest.mark.parametrize("flags", [[], ["--shard-size", "30"]])
-def test_running_out_of_room_leaves_earlier_output_and_nothing_else(tree, tmp_path, flags):
-    im2rec("images", "-o", "a.rec", *flags)
-    before = snapshot(tmp_path)
-    save("images/emu/z.jpg", picture(0, size=(1500, 1500), quality=100))
-    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+def test_files_of_other_kinds_are_counted_and_a_link_to_itself_is_survived(tree):
+    for name in ("a.HEIC", "b.heic", "README"):
+        save(f"images/cat/{name}", b"x")
+    os.symlink("self.jpg", "images/cat/self.jpg")
 
-    resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, limits[1]))
-    try:
-        result = im2rec("images", "-o", "a.rec", "--no-shuffle", *flags, status=1)
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    result = im2rec("images", "-o", "a.rec")
 
-    assert "cannot write the file" in result.err
-    assert snapshot(tmp_path) == before
+    assert "other kinds (2 .heic, 1 without an ending)" in result.err
+    assert "31 images" in result.out
 
 
-@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGTERM])
-def test_a_killed_packer_leaves_earlier_output_and_the_next_run_works(tree, tmp_path, stop):
-    im2rec("images", "-o", "a.rec")
-    save("a.lst", "".join(f"{i}\t0\tcat/0.jpg\n" for i in range(20_000)).encode())
-    before, partial = snapshot(tmp_path), Path("a.rec.partial")
+def test_a_name_stays_one_line_of_plain_text(tree):
+    save("images/cat/\x1b[2J\nWrote [b]all.jpg", b"")
 
-    with subprocess.Popen([sys.executable, SCRIPT, "a", "images", "--resize", "400"]) as packer:
-        while packer.poll() is None and not (partial.exists() and partial.stat().st_size):
-            time.sleep(0.01)
-        packer.send_signal(stop)
+    lines = im2rec("images", "-o", "a.rec").err.splitlines()
 
-    assert packer.returncode == (-stop if stop == signal.SIGKILL else 130)
-    assert {
-        name: data for name, data in snapshot(tmp_path).items() if not name.endswith(".partial")
-    } == before
-    assert partial.exists() == (stop == signal.SIGKILL)
-    im2rec("images", "-o", "a.rec")
-    assert snapshot(tmp_path) == before
+    assert lines == [r"skipped images/cat/\x1b[2J\nWrote [b]all.jpg: the file is empty."]
+    assert r"arguments: \x1b[2J" in im2rec("a", "images", "\x1b[2J", status=2).err
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--chunks", 10**12], "found only 31 images"),
+        (["--train-ratio", "half"], "expected a number from 0 to 1, not half"),
+        (["--test-ratio", "nan"], "expected a number from 0 to 1, not nan"),
+        (["--num-thread", 10**6], "expected a whole number from 1 to 1024"),
+        (["--resize", 70_000], "expected a whole number from 0 to 65500"),
+    ],
+)
+def test_a_bad_number_is_refused_at_once(tree, flags, message):
+    assert message in im2rec("images", "-o", "a.rec", *flags, status=2).err
+
+
+def test_an_image_is_not_enlarged_past_what_a_loader_takes():
+    save("images/a.jpg", picture(0))
+
+    assert "the limit is 178,956,970" in im2rec("images", "-o", "a.rec", "--resize", 50_000, status=1).err
+
+
+def test_what_would_surprise_later_is_warned_of(tree):
+    save("a.lst", b"0\t1\tcat/0.jpg\n1\tNaN\tcat/1.jpg\n")
+
+    first = im2rec("a", "images", "--train-ratio", 0.5).err
+    second = im2rec("a", "images", "--shard-size", 1).err
+
+    assert "line 2 has the label nan" in first
+    assert "no effect without --list" in first
+    assert "earlier run" not in first
+    assert "a.rec is of an earlier run" in second

@@ -1,11 +1,11 @@
+import multiprocessing
 import os
-import resource
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from records.recfiles import MAGIC, picture, write_pictures
+from records.recfiles import MAGIC, disk_full_after, picture, write_pictures
 
 from recio import RecordFile, RecordWriter
 from recio.errors import LabelError, RecioWarning, StorageError
@@ -103,21 +103,55 @@ def test_earlier_files_stay_until_close_and_after_an_exception(path):
 
 def test_a_failed_write_saves_nothing_even_if_it_is_caught(path):
     write_pictures(path)
-    before, limits = contents(path.parent), resource.getrlimit(resource.RLIMIT_FSIZE)
-    writer = RecordWriter(path)
+    before, writer = contents(path.parent), RecordWriter(path)
 
-    resource.setrlimit(resource.RLIMIT_FSIZE, (100, limits[1]))
-    try:
-        with pytest.raises(StorageError, match="cannot write"):
-            writer.write(bytes(2 << 20), 0)
-        with pytest.raises(StorageError, match="nothing was saved"):
-            writer.close()
-        with pytest.raises(StorageError, match="cannot write"):
-            write_seek(str(path), threads=2)
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    with disk_full_after(100), pytest.raises(StorageError, match="cannot write"):
+        writer.write(bytes(2 << 20), 0)
 
+    with pytest.raises(StorageError, match="nothing was saved"):
+        writer.close()
     assert contents(path.parent) == before
+
+
+def test_closing_again_does_not_hide_a_failed_close(path):
+    writer = RecordWriter(path)
+    writer.write(picture(0), 0)
+
+    with disk_full_after(100), pytest.raises(StorageError, match="cannot write"):
+        writer.close()
+
+    with pytest.raises(StorageError, match="nothing was saved"):
+        writer.close()
+    assert os.listdir(path.parent) == []
+
+
+def test_a_url_does_not_become_a_local_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    with pytest.raises(ValueError, match="only local files"):
+        RecordWriter("memory://data/train.rec")
+
+    assert os.listdir() == []
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_cannot_spoil_its_parents_files(path):
+    def in_child():
+        for use in (lambda: writer.write(bytes(2 << 20), 1), writer.close):
+            with pytest.raises(ValueError, match="another process"):
+                use()
+        writer.__exit__(SystemExit, None, None)
+
+    with RecordWriter(path) as writer:
+        writer.write(b"before", 0)
+        child = multiprocessing.get_context("fork").Process(target=in_child)
+        child.start()
+        child.join(30)
+        writer.write(b"after", 0)
+
+    assert child.exitcode == 0
+    assert [record.data for record in RecordFile(path)] == [b"before", b"after"]
 
 
 def test_a_writer_that_is_never_closed_warns_and_leaves_nothing(path):

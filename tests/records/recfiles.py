@@ -2,8 +2,10 @@
 
 import io
 import struct
+from contextlib import contextmanager
 
 import numpy as np
+import pytest
 from PIL import Image
 
 MAGIC = bytes.fromhex("0a23d7ce")
@@ -62,3 +64,19 @@ def overwrite(path, offset, data):
 
 def flip_bit(path, offset):
     overwrite(path, offset, bytes([path.read_bytes()[offset] ^ 1]))
+
+
+@contextmanager
+def disk_full_after(size):
+    """No file of this process can grow past `size` bytes."""
+    resource = pytest.importorskip("resource")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
+def keys_of(rec_path):
+    return [int(key) for key in rec_path.with_suffix(".idx").read_text().split()[::2]]

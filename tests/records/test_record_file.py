@@ -271,3 +271,12 @@ def test_reading_after_close_is_an_error(path):
 
     with pytest.raises(StorageError, match="closed"):
         records[0]
+
+
+def test_a_pickle_finds_an_idx_under_the_home_folder(tmp_path, monkeypatch):
+    for variable in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(variable, str(tmp_path))
+    offsets = write_pictures(tmp_path / "a.rec")
+    write_idx(tmp_path / "some.rec", offsets[:3])
+
+    assert len(pickle.loads(pickle.dumps(RecordFile("~/a.rec", idx="~/some.idx")))) == 3

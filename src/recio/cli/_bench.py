@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 import argparse
-import math
 import time
 
 from rich.filesize import decimal
 
-from recio import transforms
+from recio import recipes, transforms
+from recio.cli._arguments import add_dataset, add_threads, number
 from recio.cli._info import describe_images
-from recio.cli._terminal import add_dataset, at_least, count_of, say
+from recio.cli._terminal import count_of, say
+from recio.errors import RecioError
 from recio.loader import Batch, Loader
-from recio.loader._environment import default_threads
 from recio.records._dataset import Dataset
 
 _USUAL_SIZE = 224
-_IMAGENET = transforms.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,20 +24,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--seek", help="the .seek file, or the folder of them, if not beside the .rec")
     add(
         "--size",
-        type=at_least(1),
+        type=number(int, 1),
         metavar="PIXELS",
-        help="of the crop; default: 224, or none for small images",
+        help="of the crop; default: 224, or a small image whole",
     )
-    add("--batch-size", type=at_least(1), default=256, metavar="N", help="default: 256")
+    add("--batch-size", type=number(int, 1), default=256, metavar="N", help="default: 256")
     add("--device", default="cpu", help="cpu (default), pinned[:N] or cuda[:N]")
-    add("--threads", type=at_least(1), default=default_threads(), help="default: the loader's")
-    add("--seconds", type=_duration, default=5.0, help="default: 5")
-
-
-def _duration(text: str) -> float:
-    if not 0 < float(text) < math.inf:
-        raise argparse.ArgumentTypeError(f"expected more than 0 seconds, not {text}")
-    return float(text)
+    add_threads(parser)
+    add("--seconds", type=number(float, 0.001, 86_400), default=5.0, help="default: 5")
 
 
 def _crop(dataset: Dataset, size: int | None) -> tuple[transforms.Transform, str]:
@@ -46,9 +39,8 @@ def _crop(dataset: Dataset, size: int | None) -> tuple[transforms.Transform, str
     images = describe_images(dataset, 32)
     width, height = images["width"], images["height"]
     if size is None and width and all(s["min"] == s["max"] <= _USUAL_SIZE for s in (width, height)):
-        return transforms.Resize(
-            (height["max"], width["max"])
-        ), f"whole {width['max']} x {height['max']} images"
+        title = f"whole {width['max']} x {height['max']} images"
+        return transforms.Resize((height["max"], width["max"])), title
     size = size or _USUAL_SIZE
     return transforms.RandomResizedCrop(size), f"RandomResizedCrop({size})"
 
@@ -57,7 +49,7 @@ def command(arguments: argparse.Namespace) -> None:
     with Dataset(arguments.paths, arguments.idx, arguments.seek) as dataset:
         samples = len(dataset)
         if not samples:
-            raise ValueError("the dataset has no samples")
+            raise RecioError("it has no samples.", path=dataset.paths[0])
         crop, title = _crop(dataset, arguments.size)
     say(f"Recipe      shuffle, {title}, flip, normalise; float32 batches of {arguments.batch_size}")
     say(f"Running on  {arguments.device}, {count_of(arguments.threads, 'thread')}")
@@ -65,7 +57,7 @@ def command(arguments: argparse.Namespace) -> None:
     with Loader(
         arguments.paths,
         arguments.batch_size,
-        [crop, transforms.RandomHorizontalFlip(), _IMAGENET],
+        [crop, *recipes.imagenet_train()[1:]],
         shuffle=True,
         device=arguments.device,
         label_dtype="float32",

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import argparse
 
-from recio.cli._terminal import add_dataset, add_threads, count_of, progress, say
+from recio.cli._arguments import add_dataset, add_threads, for_each, total_size
+from recio.cli._terminal import count_of, progress, say
 from recio.packing._repair import check
-from recio.records._storage import File, companions, find_rec_files
+from recio.records._storage import find_rec_files
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,9 +17,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def command(arguments: argparse.Namespace) -> int:
     paths = find_rec_files(arguments.paths)
-    idxs = companions(paths, arguments.idx, ".idx") if arguments.idx else [None] * len(paths)
+    idxs = for_each(paths, arguments.idx, ".idx")
     bad = 0
-    with progress("Checking", sum(File(path).size for path in paths), in_bytes=True) as advance:
+    with progress("Checking", total_size(paths), in_bytes=True) as advance:
         for path, idx in zip(paths, idxs, strict=True):
             tally = check(path, idx, arguments.threads, lambda error: say(str(error)), advance)
             limit = "" if tally.has_checksums else " (no checksums compared: that takes a .seek file)"

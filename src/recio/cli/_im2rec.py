@@ -16,11 +16,12 @@ from contextlib import closing
 
 from rich.filesize import decimal
 
-from recio._cpus import usable_cpus
-from recio.cli._terminal import at_least, count_of, note, progress, run, say
+from recio.cli._arguments import Parser, add_threads, number
+from recio.cli._terminal import count_of, note, progress, run, say, uninterrupted
 from recio.errors import DecodeError, StorageError
 from recio.packing import _cluster, _convert, _images, _listing
 from recio.packing._images import Shard, ShardResult, ShardSize
+from recio.packing._outputs import require_local
 from recio.packing._parallel import Advance
 from recio.packing._staging import StagedFile
 from recio.records import _classes
@@ -28,14 +29,14 @@ from recio.records._lst import ListEntry, lst_line
 from recio.records._storage import beside
 
 _MXNET_EXTENSIONS = (".jpeg", ".jpg", ".png")
-_FOLDER_EXTENSIONS = (*_MXNET_EXTENSIONS, ".jfif", ".bmp", ".gif", ".pgm", ".ppm", ".tif", ".tiff", ".webp")
+_OTHER_EXTENSIONS = (".avif", ".bmp", ".gif", ".jfif", ".jp2", ".pgm", ".ppm", ".tif", ".tiff", ".webp")
 _DEFAULT_QUALITY = 95
+_SEPARATORS = os.sep + (os.altsep or "")
+_RATIO, _SIDE = number(float, 0, 1), number(int, 0, _convert.MAX_JPEG_SIDE)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(
-        prog="im2rec", description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = Parser(prog="im2rec", description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.set_defaults(command=_command)
     add = parser.add_argument
     add("prefix", metavar="PREFIX|FOLDER", help="the lists' path without .lst; with -o, the images' folder")
@@ -47,14 +48,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     add("--recursive", action="store_true", help="with --list, each folder that holds images is a class")
     add("--exts", nargs="+", metavar="EXT", help="default: .jpeg .jpg .png; with -o, other formats too")
     add("--no-shuffle", action="store_true", help="keep the images sorted by path")
-    add("--chunks", type=at_least(1), default=1, metavar="K", help="cut into K equal sets")
-    add("--train-ratio", type=_ratio, default=1.0, metavar="R", help="share of _train; the rest is _val")
-    add("--test-ratio", type=_ratio, default=0.0, metavar="R", help="share of _test")
+    add("--chunks", type=number(int, 1), default=1, metavar="K", help="cut into K equal sets")
+    add("--train-ratio", type=_RATIO, default=1.0, metavar="R", help="share of _train; the rest is _val")
+    add("--test-ratio", type=_RATIO, default=0.0, metavar="R", help="share of _test")
 
-    add = parser.add_argument_group("packing").add_argument
+    packing = parser.add_argument_group("packing")
+    add = packing.add_argument
     add("--pass-through", action="store_true", help="store each file's bytes, unchecked")
     add("--baseline", action="store_true", help="re-encode only what the fast decoders cannot take")
-    add("--resize", type=at_least(0), default=0, metavar="PIXELS", help="scale the shorter side to this")
+    add("--resize", type=_SIDE, default=0, metavar="PIXELS", help="scale the shorter side to this")
     add("--center-crop", action="store_true", help="keep the central square")
     add("--color", type=int, choices=(-1, 0, 1), help="1 colour (default), 0 grey, -1 as stored")
     add("--encoding", choices=(".jpg", ".png"), help="default: .jpg")
@@ -63,15 +65,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     add(
         "--shard-size", type=_shard_size, metavar="SIZE", help="images (10000) or source bytes (500MB) a file"
     )
-    add("--num-thread", type=at_least(1), default=usable_cpus(), metavar="N", help="default: all cores")
+    add_threads(packing, "--num-thread")
     add("--ray", action="store_true", help="pack the shards on a Ray cluster whose nodes share these folders")
     return run(parser, argv)
-
-
-def _ratio(text: str) -> float:
-    if not 0 <= float(text) <= 1:
-        raise argparse.ArgumentTypeError(f"expected 0 to 1, not {text}")
-    return float(text)
 
 
 def _shard_size(text: str) -> ShardSize:
@@ -96,7 +92,8 @@ def _command(arguments: argparse.Namespace) -> None:
         raise ValueError("expected `im2rec FOLDER -o train.rec` or `im2rec PREFIX ROOT`")
     if arguments.ray and not arguments.shard_size and not arguments.list:
         raise ValueError("--ray makes a task of each shard, so it needs --shard-size")
-    root = arguments.root or arguments.prefix
+    require_local(arguments.output or arguments.prefix)
+    root = arguments.prefix if arguments.root is None else arguments.root or "."
     if not os.path.isdir(root):
         raise StorageError("there is no such folder.", path=root)
     if arguments.list:
@@ -117,8 +114,14 @@ def _sets(arguments: argparse.Namespace, entries: Sequence[ListEntry]) -> dict[s
         note("warning: --test-ratio has no effect unless --train-ratio is below 1.")
     elif train + test > 1 + 1e-9:
         raise ValueError(f"--train-ratio {train} and --test-ratio {test} add up to more than 1")
+    if arguments.chunks > len(entries):
+        raise ValueError(f"--chunks {arguments.chunks}: found only {count_of(len(entries), 'image')}")
     ordered = entries if arguments.no_shuffle else _listing.shuffled(entries)
     return _listing.split(ordered, arguments.chunks, train, test)
+
+
+def _list_stem(prefix: str) -> str:
+    return prefix.removesuffix(".lst").rstrip(_SEPARATORS)
 
 
 def _write_lists(arguments: argparse.Namespace, root: str) -> None:
@@ -127,16 +130,14 @@ def _write_lists(arguments: argparse.Namespace, root: str) -> None:
     entries = []
     for entry in listing.entries:
         if re.search(r"[\t\r\n]|^\s", entry.path):
-            note(
-                f"skipped {entry.path!r}: a list cannot hold a name with a tab, line break or leading space."
-            )
+            note(f"skipped {entry.path}: a list cannot hold a name with a tab, line break or leading space.")
         else:
             entries.append(entry)
     if not entries:
         hint = "" if arguments.recursive else " Pass --recursive to look in its subfolders."
         raise StorageError(f"found no {' '.join(extensions)} files.{hint}", path=root)
     for suffix, chosen in _sets(arguments, entries).items():
-        with StagedFile(f"{arguments.prefix.removesuffix('.lst').rstrip(os.sep)}{suffix}.lst") as file:
+        with StagedFile(f"{_list_stem(arguments.prefix)}{suffix}.lst") as file:
             for entry in chosen:
                 file.write(lst_line(entry))
     if arguments.recursive:
@@ -148,8 +149,6 @@ def _conversion(arguments: argparse.Namespace) -> _convert.Conversion:
     quality = _DEFAULT_QUALITY if arguments.quality is None else arguments.quality
     if not (0 if arguments.encoding == ".png" else 1) <= quality <= 100:
         raise ValueError(f"--quality {quality}: expected 1 to 100 for JPEG, or 0 to 9 for PNG")
-    if arguments.resize > _convert.MAX_JPEG_SIDE:
-        raise ValueError(f"--resize {arguments.resize}: expected at most {_convert.MAX_JPEG_SIDE}")
     if arguments.baseline and arguments.encoding == ".png":
         raise ValueError("--baseline makes JPEG files, so it cannot go with --encoding .png")
     changes_pixels = arguments.resize or arguments.center_crop or arguments.color is not None
@@ -173,7 +172,7 @@ def _conversion(arguments: argparse.Namespace) -> _convert.Conversion:
 
 def _pack_folder(arguments: argparse.Namespace, root: str) -> None:
     convert = _conversion(arguments)
-    extensions = _extensions(arguments, _FOLDER_EXTENSIONS)
+    extensions = _extensions(arguments, _MXNET_EXTENSIONS + _OTHER_EXTENSIONS)
     listing = _listing.list_class_folders(root, extensions)
     if not listing.entries:
         raise StorageError(f"found no {' '.join(extensions)} files.", path=root)
@@ -182,6 +181,9 @@ def _pack_folder(arguments: argparse.Namespace, root: str) -> None:
         raise ValueError(f"-o {arguments.output}: expected a file's name, such as train.rec")
     for path in listing.strays:
         note(f"skipped {os.path.join(root, path)}: it is in no class's folder.")
+    if listing.others:
+        kinds = ", ".join(f"{count:,} {ending}" for ending, count in listing.others.most_common(8))
+        note(f"note: passed over files of other kinds ({kinds}). --exts chooses the kinds.")
     for suffix, entries in _sets(arguments, listing.entries).items():
         path = f"{stem}{suffix}.rec"
         if not entries:
@@ -198,11 +200,11 @@ def _find_lists(prefix: str) -> list[str]:
     """PREFIX.lst and the other names that --list gives; failing that, every list in the folder PREFIX."""
     if prefix.endswith(".lst") and os.path.isfile(prefix):
         return [prefix]
-    folder, stem = os.path.split(prefix.removesuffix(".lst").rstrip(os.sep))
+    folder, stem = os.path.split(_list_stem(prefix))
     near = [name for name in _lists_in(folder) if name.startswith(stem)]
     ours = [name for name in near if re.fullmatch(r"(_\d+)?(_train|_val|_test)?\.lst", name[len(stem) :])]
     inside = [os.path.join(prefix, name) for name in _lists_in(prefix)]
-    if inside and (not ours or prefix.endswith(os.sep)):
+    if inside and (not ours or prefix.endswith(tuple(_SEPARATORS))):
         return inside
     for name in near:
         if name not in ours:
@@ -222,6 +224,8 @@ def _lists_in(folder: str) -> list[str]:
 
 def _pack_lists(arguments: argparse.Namespace, root: str) -> None:
     convert = _conversion(arguments)
+    if (arguments.chunks, arguments.train_ratio, arguments.test_ratio) != (1, 1, 0):
+        note("warning: --chunks, --train-ratio and --test-ratio have no effect without --list or -o.")
     lists = {path: _images.load_list(path, arguments.pack_label) for path in _find_lists(arguments.prefix)}
     if not any(lists.values()):
         raise StorageError("the list names no images.", path=next(iter(lists)))
@@ -246,6 +250,8 @@ def _pack(
 ) -> None:
     shards = _images.plan_shards(path, root, entries, convert, arguments.shard_size)
     results: list[ShardResult] = []
+    # A finished shard is no longer locked, so this keeps a second run away until all are in place.
+    claim = StagedFile(path) if arguments.shard_size else None
     try:
         pack_shards = _cluster.pack_shards if arguments.ray else _pack_here
         with (
@@ -261,10 +267,14 @@ def _pack(
         if not records:
             hint = f" Do the list's paths start from {root}?" if list_path else ""
             raise DecodeError(f"not written, because every image was skipped.{hint}", path=path)
-        removed = _images.publish_shards(path, shards)
+        with uninterrupted():
+            removed = _images.publish_shards(path, shards)
     except BaseException:
         _images.discard_shards(shards[: len(results)])
         raise
+    finally:
+        if claim:
+            claim.discard()
     names = shards[0].path if len(shards) == 1 else f"{shards[0].path} to {shards[-1].path}"
     summary = (
         f"Wrote {names}: {count_of(records, 'image')}, {decimal(sum(result.size for result in results))}"
@@ -272,6 +282,8 @@ def _pack(
     say(summary + (f"; skipped {len(entries) - records:,}" if records < len(entries) else ""))
     for stale in removed:
         say(f"Removed {stale}, a shard of an earlier run")
+    if os.path.exists(other := path if arguments.shard_size else _images.shard_path(path, 0)):
+        note(f"warning: {other} is of an earlier run. A loader that is given the folder would read it too.")
 
 
 if __name__ == "__main__":

@@ -7,12 +7,14 @@ import os
 from collections.abc import Generator, Sequence
 from contextlib import closing
 
-from recio.cli._terminal import add_dataset, add_threads, count_of, note, progress, say
+from recio.cli._arguments import add_dataset, add_threads, for_each, total_size
+from recio.cli._terminal import count_of, note, progress, say
 from recio.packing import _cluster
 from recio.packing._cluster import SeekJob
 from recio.packing._index import Indexed, write_seek
+from recio.packing._outputs import require_local
 from recio.packing._parallel import Advance
-from recio.records._storage import File, companions, find_rec_files
+from recio.records._storage import find_rec_files
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-o",
         "--output",
-        help="a file, or a folder; default: beside the .rec, or your cache folder if that is read-only",
+        help="a .seek file, or a folder; default: beside the .rec, or your cache folder if that is read-only",
     )
     add_threads(parser)
     parser.add_argument("--ray", action="store_true", help="spread the files over a Ray cluster")
@@ -32,16 +34,16 @@ def _write_here(files: Sequence[SeekJob], threads: int, advance: Advance) -> Gen
 
 def command(arguments: argparse.Namespace) -> None:
     paths, output = find_rec_files(arguments.paths), arguments.output
-    if output and not output.endswith(".seek") and (len(paths) > 1 or output.endswith(os.sep)):
+    size, idxs = total_size(paths), for_each(paths, arguments.idx, ".idx")
+    if output and not output.endswith(".seek"):
+        require_local(output)
+        if os.path.isfile(output):
+            raise ValueError(f"-o {output}: expected a folder, or a name that ends in .seek")
         os.makedirs(output, exist_ok=True)
-    outputs, idxs = (
-        companions(paths, given, suffix) if given else [None] * len(paths)
-        for given, suffix in ((output, ".seek"), (arguments.idx, ".idx"))
-    )
-    files = list(zip(paths, outputs, idxs, strict=True))
+    files = list(zip(paths, for_each(paths, output, ".seek"), idxs, strict=True))
     write_seeks = _cluster.write_seeks if arguments.ray else _write_here
     with (
-        progress("Indexing", sum(File(path).size for path in paths), in_bytes=True) as advance,
+        progress("Indexing", size, in_bytes=True) as advance,
         closing(write_seeks(files, arguments.threads, advance)) as written,
     ):
         for path, done in zip(paths, written, strict=True):

@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from rich.filesize import decimal
 
+from recio.cli._arguments import add_dataset, number
 from recio.cli._samples import image_kind, spread
-from recio.cli._terminal import add_dataset, at_least, count_of, progress, say
+from recio.cli._terminal import count_of, progress, say
 from recio.decode._seek import takes_fast_path
 from recio.errors import CorruptRecordError, DecodeError
 from recio.records._classes import read_class_names
@@ -32,20 +33,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_dataset(parser)
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     parser.add_argument(
-        "--sample", type=at_least(1), default=1000, metavar="N", help="images to look at (default 1000)"
+        "--sample", type=number(int, 1), default=1000, metavar="N", help="images to look at (default 1000)"
     )
 
 
 def command(arguments: argparse.Namespace) -> None:
     with Dataset(arguments.paths, arguments.idx) as dataset:
-        facts = describe(dataset, arguments.sample)
+        facts = _describe(dataset, arguments.sample)
     if arguments.json:
-        print(json.dumps(facts, indent=2))
+        print(json.dumps(facts, indent=2), flush=True)
     else:
-        say("\n".join(f"{title:<11}{text}" for title, text in _rows(facts)))
+        for title, text in _rows(facts):
+            say(f"{title:<11}{text}")
 
 
-def describe(dataset: Dataset, sample: int) -> dict[str, Any]:
+def _describe(dataset: Dataset, sample: int) -> dict[str, Any]:
     files = [
         {
             "path": shard.file.path,
@@ -83,8 +85,8 @@ def _describe_labels(dataset: Dataset) -> dict[str, Any]:
         layout = "insightface" if dataset.is_face_set else "values" if classes is None else "classes"
     else:
         first = np.split(labels.values, np.cumsum(labels.counts[:100], dtype=np.int64))[:-1]
-        objects = [found[:, 0] for label in first if (found := detection_objects(label)) is not None]
-        layout = "detection" if 2 * len(objects) > len(first) else "vectors"
+        with_boxes = sum(detection_objects(label) is not None for label in first)
+        layout = "detection" if 2 * with_boxes > len(first) else "vectors"
     summary = None
     if classes is not None and len(classes):
         numbers, sizes = np.unique(classes, return_counts=True)
@@ -93,7 +95,7 @@ def _describe_labels(dataset: Dataset) -> dict[str, Any]:
             "first": int(numbers[0]),
             "last": int(numbers[-1]),
             "samples": _range(sizes),
-            "names": read_class_names(dataset.paths[0]) or None,
+            "names": read_class_names(dataset.paths) or None,
         }
     return {"layout": layout, "label_width": _range(labels.counts), "classes": summary}
 
@@ -147,4 +149,6 @@ def _rows(facts: dict[str, Any]) -> list[tuple[str, str]]:
     rows.append(("Formats", ", ".join(f"{format}: {count:,}" for format, count in images["formats"].items())))
     rows += [(key.title(), _span(images[key])) for key in ("width", "height", "bytes") if images[key]]
     advice = "; `im2rec --baseline` re-encodes the others" if images["fast_path"] < 0.9 else ""
+    if "unreadable" in images["formats"]:
+        advice += "; `recio check` lists the unreadable ones"
     return [*rows, ("Fast path", f"{images['fast_path']:.1%}{advice}")]

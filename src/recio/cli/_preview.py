@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import io
 import os
 import warnings
 from collections.abc import Iterator
@@ -13,52 +14,64 @@ from numpy.typing import NDArray
 from PIL import ImageDraw
 
 from recio import recipes
+from recio.cli._arguments import add_dataset, number
 from recio.cli._samples import class_of, spread
 from recio.cli._sheet import contact_sheet, fit
-from recio.cli._terminal import add_dataset, at_least, count_of, note, say
+from recio.cli._terminal import count_of, note, say
 from recio.decode._general import decode_image
-from recio.errors import CorruptRecordError, DecodeError, RecioWarning
+from recio.errors import CorruptRecordError, DecodeError, RecioError, RecioWarning
 from recio.loader import Loader
+from recio.packing._outputs import require_apart
+from recio.packing._staging import StagedFile
 from recio.records._classes import read_class_names
 from recio.records._dataset import Dataset
 from recio.records._labels import detection_objects
 from recio.records._storage import Paths
 
 _MOST = 1024
+_FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_dataset(parser)
-    parser.add_argument("-o", "--output", default="preview.png", help="default: preview.png")
-    parser.add_argument("--count", type=at_least(1), default=32, metavar="N", help="default: 32")
     parser.add_argument(
-        "--start", type=at_least(0), metavar="INDEX", help="consecutive samples from here, not from all over"
+        "-o", "--output", default="preview.png", help="a .png or .jpg file; default: preview.png"
+    )
+    parser.add_argument("--count", type=number(int, 1, _MOST), default=32, metavar="N", help="default: 32")
+    parser.add_argument(
+        "--start",
+        type=number(int, 0),
+        metavar="INDEX",
+        help="consecutive samples from here, not from all over",
     )
     parser.add_argument("--recipe", choices=recipes.__all__, help="show what a standard recipe makes of them")
 
 
 def command(arguments: argparse.Namespace) -> None:
-    if arguments.count > _MOST:
-        raise ValueError(f"--count {arguments.count}: a sheet holds at most {_MOST} images")
+    format = _FORMATS.get(os.path.splitext(arguments.output)[1].lower())
+    if format is None:
+        raise ValueError(f"-o {arguments.output}: expected a name that ends in .png or .jpg")
     with Dataset(arguments.paths, arguments.idx) as dataset:
+        require_apart(arguments.output, *dataset.paths)
+        if not len(dataset):
+            raise RecioError("it has no samples.", path=dataset.paths[0])
         start = arguments.start or 0
         if start >= len(dataset):
-            raise ValueError(
-                f"there is no sample {start}: the dataset has {count_of(len(dataset), 'sample')}"
-            )
+            raise ValueError(f"--start {start}: the dataset has {count_of(len(dataset), 'sample')}")
         if arguments.start is None:
             indices = spread(len(dataset), arguments.count)
         else:
             indices = list(range(start, min(start + arguments.count, len(dataset))))
-        names = read_class_names(dataset.paths[0])
+        names = read_class_names(dataset.paths)
         cells = (
             augmented(arguments.recipe, arguments.paths, arguments.idx, indices)
             if arguments.recipe
             else (_cell(dataset, index, names) for index in indices)
         )
         images, captions = zip(*islice(cells, arguments.count), strict=True)
-    os.makedirs(os.path.dirname(arguments.output) or ".", exist_ok=True)
-    contact_sheet(images, captions).save(arguments.output)
+    contact_sheet(images, captions).save(encoded := io.BytesIO(), format)
+    with StagedFile(arguments.output) as file:
+        file.write(encoded.getvalue())
     say(f"Wrote {arguments.output}: {count_of(len(images), 'image')}")
 
 
@@ -88,11 +101,11 @@ def augmented(
         for batch in loader:
             views = batch.images if isinstance(batch.images, tuple) else [batch.images]
             for row, index in enumerate(batch.indices):
-                for number, (images, view) in enumerate(
+                for position, (images, view) in enumerate(
                     zip(views, loader._recipe.program.views, strict=True)
                 ):
                     pixels = ((images[row] - view.bias) / view.scale).round().clip(0, 255).astype(np.uint8)
-                    yield pixels, f"#{index}" + (f", view {number}" if len(views) > 1 else "")
+                    yield pixels, f"#{index}" + (f", view {position}" if len(views) > 1 else "")
 
 
 def _cell(dataset: Dataset, index: int, names: list[str]) -> tuple[NDArray[np.uint8], str]:
@@ -104,8 +117,8 @@ def _cell(dataset: Dataset, index: int, names: list[str]) -> tuple[NDArray[np.ui
         note(f"warning: {error}")
         return np.full((1, 1, 3), 200, np.uint8), f"#{index}: unreadable"
     label = np.atleast_1d(np.asarray(record.label, np.float32))
-    if (number := class_of(label, dataset.is_face_set)) is not None:
-        text = f"{number} {names[number]}" if 0 <= number < len(names) else str(number)
+    if (class_ := class_of(label, dataset.is_face_set)) is not None:
+        text = f"{class_} {names[class_]}" if 0 <= class_ < len(names) else str(class_)
     elif (objects := detection_objects(label)) is not None:
         draw = ImageDraw.Draw(picture)
         for box in np.nan_to_num(objects[:, 1:5]).clip(0, 1):

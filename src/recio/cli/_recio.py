@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import argparse
 import sys
 from collections.abc import Sequence
 
 from recio.cli import _bench, _check, _index, _info, _preview, _repair, _unpack
+from recio.cli._arguments import Parser
 from recio.cli._terminal import run
 
 _COMMANDS = {
@@ -21,7 +21,7 @@ _COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(prog="recio", description=__doc__)
+    parser = Parser(prog="recio", description=__doc__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, module in _COMMANDS.items():
         command = commands.add_parser(

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import argparse
 
-from recio.cli._terminal import add_threads, count_of, note, progress, say
+from recio.cli._arguments import add_threads
+from recio.cli._terminal import count_of, note, progress, say
 from recio.packing._repair import repair
 from recio.packing._staging import StagedFile
 from recio.records import _classes
@@ -14,7 +15,7 @@ from recio.records._storage import File, beside
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("path", metavar="FILE.rec")
-    parser.add_argument("-o", "--output", metavar="NEW.rec", help="default: FILE.repaired.rec")
+    parser.add_argument("-o", "--output", metavar="NEW.rec", help="a new file; default: FILE.repaired.rec")
     parser.add_argument("--idx", help="the .idx file whose keys are kept, if not beside the .rec")
     add_threads(parser)
 
@@ -26,7 +27,7 @@ def command(arguments: argparse.Namespace) -> None:
         size, faces = file.size, is_face_set(file)
     with progress("Repairing", size, in_bytes=True) as advance:
         tally = repair(path, output, arguments.idx, arguments.threads, lambda e: say(f"dropped {e}"), advance)
-    if names := _classes.read_class_names(path):
+    if names := _classes.read_class_names([path]):
         with StagedFile(beside(output, _classes.SUFFIX)) as sink:
             sink.write(_classes.class_lines(names))
     say(f"Wrote {output}: {count_of(tally.good, 'image')}; dropped {tally.bad:,}")

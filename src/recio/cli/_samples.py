@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import io
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image
 
+from recio.decode._general import open_image
 from recio.records._format import Label
 
 
@@ -21,7 +20,7 @@ class ImageKind(NamedTuple):
 def image_kind(data: bytes) -> ImageKind:
     """From the image's header alone."""
     try:
-        with Image.open(io.BytesIO(data)) as image:
+        with open_image(data) as image:
             format = "JPEG" if image.format == "MPO" else str(image.format)
             detail = "progressive " if image.info.get("progressive") else ""
             return ImageKind(format, detail + {"L": "grey"}.get(image.mode, image.mode), *image.size)

@@ -3,25 +3,31 @@
 from __future__ import annotations
 
 import argparse
+import logging
 import os
 import signal
 import sys
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from rich import progress as bars
 from rich.console import Console
 
-from recio._cpus import usable_cpus
 from recio.errors import RecioError, RecioWarning
 from recio.packing._parallel import Advance
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        note(record.getMessage())
 
 
 def run(parser: argparse.ArgumentParser, argv: Sequence[str] | None) -> int:
     """Call the `command` that the arguments select, and turn what users can cause into one line."""
     arguments = parser.parse_args(argv)
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that partial files are removed
+    logging.getLogger("recio").addHandler(notes := _Notes())
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("always", RecioWarning)
@@ -33,24 +39,45 @@ def run(parser: argparse.ArgumentParser, argv: Sequence[str] | None) -> int:
     except BrokenPipeError:  # as in `recio check x.rec | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
-    except (RecioError, OSError, ValueError) as error:
-        note(f"{parser.prog}: error: {error}")
+    except (RecioError, OSError, MemoryError, ValueError) as error:
+        note(f"{parser.prog}: error: {_explain(error)}")
         return 2 if isinstance(error, ValueError) else 1
     finally:
+        logging.getLogger("recio").removeHandler(notes)
         signal.signal(signal.SIGTERM, previous)
 
 
-def _printable(text: str) -> str:
-    """File names may hold terminal controls, and bytes that are not UTF-8."""
-    return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)
+def _explain(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return f"out of memory. {error}".strip()
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}."
+    return str(error)
 
 
-def say(text: str) -> None:
-    print(_printable(text), flush=True)
+@contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Ignore Ctrl-C and SIGTERM during a short step that must not be left half done."""
+    previous = {number: signal.signal(number, signal.SIG_IGN) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
 
 
-def note(text: str) -> None:
-    print(_printable(text), file=sys.stderr, flush=True)
+def printable(text: str) -> str:
+    """One line. Names may hold line breaks, terminal controls, and bytes that are not UTF-8."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def say(line: str) -> None:
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    print(printable(line).encode(encoding, "backslashreplace").decode(encoding), flush=True)
+
+
+def note(line: str) -> None:
+    print(printable(line), file=sys.stderr, flush=True)
 
 
 def count_of(count: int, noun: str) -> str:
@@ -72,23 +99,5 @@ def progress(title: str, total: int, *, in_bytes: bool = False) -> Iterator[Adva
         redirect_stdout=sys.stdout.isatty(),
         disable=not console.is_terminal,
     ) as bar:
-        task = bar.add_task(_printable(title), total=total)
+        task = bar.add_task(printable(title), total=total)
         yield lambda done: bar.advance(task, done)
-
-
-def at_least(least: int) -> Callable[[str], int]:
-    def integer(text: str) -> int:
-        if int(text) < least:
-            raise argparse.ArgumentTypeError(f"expected at least {least}, not {text}")
-        return int(text)
-
-    return integer
-
-
-def add_dataset(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("paths", nargs="+", metavar="FILE.rec", help="files, globs or folders")
-    parser.add_argument("--idx", help="the .idx file, or the folder of them, if not beside the .rec")
-
-
-def add_threads(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--threads", type=at_least(1), default=usable_cpus(), help="default: all cores")

@@ -4,21 +4,28 @@ from __future__ import annotations
 
 import argparse
 import os
-from collections import Counter
+import re
+import unicodedata
 from functools import cache
 
 import numpy as np
 
+from recio.cli._arguments import add_dataset
 from recio.cli._samples import class_of, image_kind
-from recio.cli._terminal import add_dataset, count_of, note, progress, say
+from recio.cli._terminal import count_of, note, progress, say
 from recio.errors import CorruptRecordError, DecodeError
+from recio.packing._outputs import require_local
 from recio.packing._staging import StagedFile
 from recio.records._classes import read_class_names
 from recio.records._dataset import Dataset
 from recio.records._lst import ListEntry, lst_line
+from recio.records._storage import storage_error
 
 _EXTENSIONS = {"JPEG": "jpg", "unreadable": "bin"}
 _UNCLASSED_PER_FOLDER = 10_000
+
+# What would lead out of the folder, hide it or clash with the list, and what Windows forbids.
+_UNFIT_NAME = re.compile(r'[/\\:*?"<>|]|^[. ]|[. ]$|^$|^images\.|^(con|prn|aux|nul|com\d|lpt\d)(\.|$)', re.I)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,8 +35,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def command(arguments: argparse.Namespace) -> int:
     root = arguments.output
-    if os.path.exists(root) and os.listdir(root):
-        raise ValueError(f"{root} is not empty. Choose a new folder, so that nothing is overwritten.")
+    require_local(root)
+    if os.path.exists(root or ".") and (os.path.isfile(root) or os.listdir(root or ".")):
+        raise ValueError(f"-o {root}: expected a new or empty folder, so that nothing is overwritten")
     make_folder = cache(lambda folder: os.makedirs(os.path.join(root, folder)))
     written = 0
     with (
@@ -50,13 +58,25 @@ def command(arguments: argparse.Namespace) -> int:
             format = image_kind(record.data).format
             path = f"{folder}/{index:0{digits}}.{_EXTENSIONS.get(format, format.lower())}"
             make_folder(folder)
-            with open(os.path.join(root, path), "xb") as file:
-                file.write(record.data)
+            _write(os.path.join(root, path), record.data)
             labels = tuple(np.atleast_1d(record.label).tolist())
-            listing.write(lst_line(ListEntry(record.id, labels, path), ".9g"))  # exact for float32
+            listing.write(lst_line(ListEntry(record.id, labels, path), _exact))
             written += 1
     say(f"Wrote {count_of(written, 'image')} to {root}, and their ids and labels to {listing.path}")
     return 0 if written == len(dataset) else 1
+
+
+def _write(path: str, image: bytes) -> None:
+    try:
+        with open(path, "xb") as file:
+            file.write(image)
+    except OSError as error:
+        raise storage_error(error, "write the file", path) from None
+
+
+def _exact(label: float) -> str:
+    """Nine digits give any float32 back, but `im2rec` takes a shortened integer for one that it would round."""
+    return f"{label:.0f}" if label.is_integer() else f"{label:.9g}"
 
 
 def _class_folders(dataset: Dataset) -> dict[int | None, str]:
@@ -66,18 +86,15 @@ def _class_folders(dataset: Dataset) -> dict[int | None, str]:
     is_scalar = dataset.is_face_set or labels.counts.max(initial=1) == 1
     if not values or not is_scalar or not all(value.is_integer() for value in values):
         return {}
-    numbers, names = [int(value) for value in values], read_class_names(dataset.paths[0])
-    uses = Counter(name.casefold() for name in names)
-    if (
-        numbers[0] >= 0
-        and numbers[-1] < len(names)
-        and all(_is_plain(n) and uses[n.casefold()] == 1 for n in names)
-    ):
+    numbers, names = [int(value) for value in values], read_class_names(dataset.paths)
+    if numbers[0] >= 0 and numbers[-1] < len(names) and _suit_folders(names):
         return {number: names[number] for number in numbers}
     return {number: f"{number:0{len(str(numbers[-1]))}}" for number in numbers}
 
 
-def _is_plain(name: str) -> bool:
-    """A name from a file must not lead out of the folder, nor break the list."""
-    is_safe = name.isprintable() and not {"/", "\\"} & set(name) and len(os.fsencode(name)) < 256
-    return is_safe and name[:1] not in ("", ".", " ") and not name.startswith("images.lst")
+def _suit_folders(names: list[str]) -> bool:
+    """On any system, so also where case and the spelling of accents make no difference."""
+    are_distinct = len({unicodedata.normalize("NFD", name).casefold() for name in names}) == len(names)
+    return are_distinct and all(
+        name.isprintable() and len(name.encode()) < 256 and not _UNFIT_NAME.search(name) for name in names
+    )

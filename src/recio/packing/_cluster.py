@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import logging
+import os
 from collections.abc import Callable, Generator, Sequence
 from contextlib import suppress
 from typing import Any, TypeAlias, TypeVar
@@ -12,7 +13,7 @@ from recio.errors import MissingDependencyError, RecioError
 from recio.packing._images import Shard, ShardResult, discard_shards, pack_shard
 from recio.packing._index import Indexed, write_seek
 from recio.packing._parallel import Advance
-from recio.records._storage import File, absolute
+from recio.records._storage import absolute
 
 SeekJob: TypeAlias = tuple[str, str | None, str | None]  # the .rec file, the output and the .idx
 
@@ -35,7 +36,7 @@ def pack_shards(
 def write_seeks(files: Sequence[SeekJob], threads: int, advance: Advance) -> Generator[Indexed, None, None]:
     """`write_seek` of each, in order."""
     placed = [(absolute(rec), seek and absolute(seek), idx and absolute(idx)) for rec, seek, idx in files]
-    return _spread(_write_seek, placed, threads, lambda job: advance(File(job[0]).size), lambda _: None)
+    return _spread(_write_seek, placed, threads, lambda job: advance(os.path.getsize(job[0])), lambda _: None)
 
 
 def _write_seek(job: SeekJob, threads: int) -> Indexed:

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image
 
-from recio.decode._general import decode_image, open_image
+from recio.decode._general import MAX_PIXELS, decode_image, open_image
 from recio.decode._seek import takes_fast_path
 from recio.decode._single import decode_jpeg
 from recio.errors import DecodeError
@@ -90,6 +90,10 @@ class Reencode:
         if max(size) > MAX_JPEG_SIDE and (self.encoding == ".jpg" or self.resize):
             raise DecodeError(
                 f"it would be {size[0]} x {size[1]} pixels; the limit is {MAX_JPEG_SIDE:,} a side."
+            )
+        if size[0] * size[1] > MAX_PIXELS:
+            raise DecodeError(
+                f"it would be {size[0]} x {size[1]} pixels; the limit is {MAX_PIXELS:,} in all."
             )
         try:
             if size != (width, height):

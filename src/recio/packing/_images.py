@@ -8,6 +8,7 @@ the calls may run on different machines that share the folders. The bytes never 
 from __future__ import annotations
 
 import itertools
+import math
 import os
 import stat
 import warnings
@@ -55,31 +56,29 @@ class ShardResult(NamedTuple):
 def load_list(path: str, pack_label: bool) -> list[ListEntry]:
     """A list's entries with the labels that will be stored, checked before any image is read."""
     entries, lines_by_id = [], dict[int, int]()
-    shortened: ListEntry | None = None
-    repeated: ListEntry | None = None
+    warned: set[str] = set()
+
+    def warn_once(kind: str, entry: ListEntry, message: str) -> None:
+        if kind not in warned:
+            warned.add(kind)
+            warnings.warn(f"{path}: line {entry.line} {message}", RecioWarning, stacklevel=1)
+
     for entry in read_lst(path):
         if len(entry.labels) > 1 and not pack_label:
-            shortened, entry = shortened or entry, entry._replace(labels=entry.labels[:1])
-        try:
-            for label in entry.labels:
+            message = "but only the first of each line is stored. Pass --pack-label to keep them all."
+            warn_once("shortened", entry, f"has {len(entry.labels)} labels, {message}")
+            entry = entry._replace(labels=entry.labels[:1])
+        for label in entry.labels:
+            try:
                 require_exact(label)
-        except LabelError as error:
-            raise LabelError(f"line {entry.line}: {error}", path=path) from None
-        if lines_by_id.setdefault(entry.id, entry.line) != entry.line:
-            repeated = repeated or entry
+            except LabelError as error:
+                raise LabelError(f"line {entry.line}: {error}", path=path) from None
+            if not math.isfinite(label):
+                warn_once("not finite", entry, f"has the label {label}, which is stored as it is.")
+        if (first := lines_by_id.setdefault(entry.id, entry.line)) != entry.line:
+            message = "Every image is packed, but reading by key finds only the last one with each id."
+            warn_once("repeated", entry, f"repeats the id {entry.id} of line {first}. {message}")
         entries.append(entry)
-    if shortened:
-        message = (
-            f"{path}: line {shortened.line} has {len(shortened.labels)} labels, but only the first of each "
-            "line is stored. Pass --pack-label to keep them all."
-        )
-        warnings.warn(message, RecioWarning, stacklevel=1)
-    if repeated:
-        message = (
-            f"{path}: line {repeated.line} repeats the id {repeated.id} of line {lines_by_id[repeated.id]}. "
-            "Every image is packed, but reading by key finds only the last one with each id."
-        )
-        warnings.warn(message, RecioWarning, stacklevel=1)
     return entries
 
 
@@ -160,7 +159,7 @@ def _source(root: str, entry: ListEntry) -> str:
 def _file_size(path: str) -> int:
     try:
         return os.path.getsize(path)
-    except OSError:
+    except (OSError, ValueError):  # the image will be skipped, with the cause
         return 0
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import os
+import errno
 from contextlib import closing, nullcontext
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recio.decode._seek import seek_entries
+from recio.packing._outputs import require_apart
 from recio.packing._parallel import Advance, ordered_map, runs
 from recio.packing._staging import StagedFile
 from recio.records._dataset import LOCATION
@@ -18,7 +19,7 @@ from recio.records._labels import Labels
 from recio.records._samples import RANGE_RECORD_SIZE, find_samples
 from recio.records._seek import SeekWriter, cached_seek_path, content_digest, idx_stamp
 from recio.records._shard import find_idx
-from recio.records._storage import File, beside
+from recio.records._storage import PARTIAL, File, beside
 from recio.records._survey import peek, scan
 
 
@@ -44,9 +45,9 @@ def write_seek(
             samples = find_samples(rec, idx_file)
         digest = content_digest(rec)
         if output is None:
-            is_writable = os.access(os.path.dirname(rec_path) or ".", os.W_OK)
-            output = beside(rec_path, ".seek") if is_writable else cached_seek_path(digest)
-        require_new(output, rec_path, idx_path)
+            require_apart(output := beside(rec_path, ".seek"), rec_path, idx_path)
+            output = cached_seek_path(digest) if _is_read_only(output) else output
+        require_apart(output, rec_path, idx_path)
 
         def walk(run: slice) -> tuple[NDArray[np.void], Labels, bytes, NDArray[np.uint32]]:
             survey = peek(rec, samples.offsets[run])
@@ -74,21 +75,23 @@ def write_seek(
     return Indexed(output, len(samples.offsets), unreadable)
 
 
+def _is_read_only(output: str) -> bool:
+    """Found by making the staged file, since `os.access` is wrong on Windows and on some network mounts."""
+    try:
+        open(output + PARTIAL, "ab").close()
+    except OSError as error:
+        return error.errno in (errno.EACCES, errno.EPERM, errno.EROFS)
+    return False
+
+
 def write_idx(rec_path: str, output: str, advance: Advance = lambda _: None) -> int:
     """Give the records, of any kind, the keys 0, 1, 2, ... and return their count. `advance` counts bytes."""
     count = 0
     with File(rec_path) as rec:
-        require_new(output, rec_path)
+        require_apart(output, rec_path)
         with StagedFile(output) as sink:
             for survey in scan(rec):
                 sink.write(b"".join(idx_line(*row) for row in enumerate(survey.offsets.tolist(), count)))
                 count += len(survey.offsets)
                 advance(int(survey.sizes.sum(dtype=np.int64)))
     return count
-
-
-def require_new(output: str, *inputs: str | None) -> None:
-    """Refuse to write over an input, under whatever name."""
-    for path in filter(None, inputs):
-        if os.path.exists(output) and os.path.exists(path) and os.path.samefile(output, path):
-            raise ValueError(f"writing {output} would replace the input {path}. Choose another name.")

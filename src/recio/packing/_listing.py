@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import random
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
@@ -15,13 +16,15 @@ class Listing(NamedTuple):
     entries: list[ListEntry]  # with ids from 0, and paths relative to the root
     classes: list[str]  # each label's folder
     strays: list[str]  # images that belong to no class
+    others: Counter[str]  # how many files of each other ending were passed over
 
 
 def list_like_mxnet(root: str, extensions: Collection[str], recursive: bool) -> Listing:
     """Every folder that directly holds an image is a class, whatever its depth."""
-    walk = _walk(root, "", extensions, hidden=True)
-    groups = [(folder or ".", paths) for folder, paths in (walk if recursive else [next(walk)]) if paths]
-    return _numbered(groups, [])
+    walk, others = _walk(root, "", hidden=True), Counter[str]()
+    folders = walk if recursive else [next(walk)]
+    groups = [(folder or ".", _images(paths, extensions, others)) for folder, paths in folders]
+    return _numbered([group for group in groups if group[1]], [], others)
 
 
 def list_class_folders(root: str, extensions: Collection[str]) -> Listing:
@@ -29,42 +32,54 @@ def list_class_folders(root: str, extensions: Collection[str]) -> Listing:
 
     A folder without images keeps its number, so that a training and a validation tree agree.
     """
-    classes: dict[str, list[str]] = {}
-    for folder, paths in _walk(root, "", extensions, hidden=False):
-        classes.setdefault(folder.partition("/")[0], []).extend(paths)
+    classes, others = dict[str, list[str]](), Counter[str]()
+    for folder, paths in _walk(root, "", hidden=False):
+        classes.setdefault(folder.partition("/")[0], []).extend(_images(paths, extensions, others))
     loose = classes.pop("")
     if any(classes.values()):
-        return _numbered(list(classes.items()), loose)
-    return _numbered([(os.path.basename(os.path.abspath(root)), loose)], [])
+        return _numbered(list(classes.items()), loose, others)
+    return _numbered([(os.path.basename(os.path.abspath(root)), loose)], [], others)
 
 
-def _numbered(groups: list[tuple[str, list[str]]], strays: list[str]) -> Listing:
+def _images(paths: list[str], extensions: Collection[str], others: Counter[str]) -> list[str]:
+    endings = [os.path.splitext(path)[1].lower() for path in paths]
+    others.update(ending or "without an ending" for ending in endings if ending not in extensions)
+    return [path for path, ending in zip(paths, endings, strict=True) if ending in extensions]
+
+
+def _numbered(groups: list[tuple[str, list[str]]], strays: list[str], others: Counter[str]) -> Listing:
     entries: list[ListEntry] = []
     for label, (_, paths) in enumerate(groups):
         labels = (float(label),)
         entries += [ListEntry(id, labels, path) for id, path in enumerate(paths, len(entries))]
-    return Listing(entries, [name for name, _ in groups], strays)
+    return Listing(entries, [name for name, _ in groups], strays, others)
 
 
 def _walk(
-    root: str, folder: str, extensions: Collection[str], hidden: bool, above: tuple[str, ...] = ()
+    root: str, folder: str, hidden: bool, above: tuple[str, ...] = ()
 ) -> Iterator[tuple[str, list[str]]]:
-    """Each folder with its images, sorted, top down. Links are followed unless they lead in a circle."""
+    """Each folder with its files, sorted, top down. Links are followed unless they lead in a circle.
+
+    The paths have "/" on every system, as in a list.
+    """
     location = os.path.join(root, folder)
     real = os.path.realpath(location)
     if real in above:
         return
     try:
         with os.scandir(location) as items:
-            names = sorted((item.name, item.is_dir()) for item in items if hidden or item.name[0] != ".")
+            names = sorted((item.name, _is_folder(item)) for item in items if hidden or item.name[0] != ".")
     except OSError as error:
         raise storage_error(error, "list the folder", location) from None
     prefix = f"{folder}/" if folder else ""
-    files = [name for name, is_folder in names if not is_folder]
-    yield folder, [prefix + name for name in files if os.path.splitext(name)[1].lower() in extensions]
+    yield folder, [prefix + name for name, is_folder in names if not is_folder]
     for name, is_folder in names:
         if is_folder:
-            yield from _walk(root, prefix + name, extensions, hidden, (*above, real))
+            yield from _walk(root, prefix + name, hidden, (*above, real))
+
+
+def _is_folder(item: os.DirEntry[str]) -> bool:
+    return os.path.isdir(item) if item.is_symlink() else item.is_dir()  # which raises for a link to itself
 
 
 def shuffled(entries: Sequence[ListEntry]) -> list[ListEntry]:

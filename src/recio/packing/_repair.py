@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import os
 import warnings
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, nullcontext
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 
 from recio.decode._general import decode_image
 from recio.errors import CorruptIndexError, CorruptRecordError, DecodeError, RecioError, RecioWarning
-from recio.packing._index import require_new
+from recio.packing._outputs import require_apart
 from recio.packing._parallel import Advance, ordered_map, runs
 from recio.packing._staging import record_files
 from recio.packing._writer import RecordSink, pack
@@ -39,15 +40,17 @@ class Tally(NamedTuple):
 class _Examiner:
     """Reads, checksums and decodes the records of one file."""
 
-    def __init__(self, file: File, threads: int, report: Report, advance: Advance) -> None:
+    def __init__(
+        self, file: File, checksums: Checksums, threads: int, report: Report, advance: Advance
+    ) -> None:
         self._file, self._threads, self._report, self._advance = file, threads, report, advance
         self._faces = is_face_set(file)
-        self.checksums = Checksums(file)
+        self._checksums = checksums
         self._good = self._bad = 0
 
     @property
     def tally(self) -> Tally:
-        return Tally(self._good, self._bad, self.checksums.seek is not None)
+        return Tally(self._good, self._bad, self._checksums.seek is not None)
 
     def survivors(
         self, offsets: NDArray[np.int64], keep: Callable[[int, bytes], _T]
@@ -77,7 +80,7 @@ class _Examiner:
                         self._good += result[0]
                         yield result[1]
                 self._advance(size)
-        if self.checksums.has_damaged_entries:
+        if self._checksums.has_damaged_entries:
             message = f"{self._file.path}: its seek file is damaged. Replace it with `recio index`."
             warnings.warn(message, RecioWarning, stacklevel=1)
 
@@ -85,7 +88,7 @@ class _Examiner:
         payload, end = read_raw(self._file, offset)
         if end > bound:
             raise CorruptRecordError(f"it runs {end - bound} bytes into the next record.")
-        if self.checksums.differs(offset, payload):
+        if self._checksums.differs(offset, payload):
             raise CorruptRecordError("its bytes have changed since the seek file was written.")
         record = unpack(payload)
         if self._faces and not record.data and np.size(record.label) == 2:
@@ -104,11 +107,14 @@ def check(rec_path: str, idx: str | None, threads: int, report: Report, advance:
                 offsets = find_samples(file, idx_file).offsets
         except (CorruptIndexError, CorruptRecordError) as error:
             offsets, refusal = salvage_offsets(file), error
-        examiner = _Examiner(file, threads, report, advance)
-        for _ in examiner.survivors(offsets, lambda *_: None):
-            pass
+        except DecodeError as error:  # its records are not images
+            offsets, refusal = np.empty(0, np.int64), error
+        with closing(Checksums(file)) as checksums:
+            examiner = _Examiner(file, checksums, threads, report, advance)
+            for _ in examiner.survivors(offsets, lambda *_: None):
+                pass
     tally = examiner.tally
-    if refusal is None and (lost := examiner.checksums.count_from(file.size)):
+    if refusal is None and (lost := checksums.count_from(file.size)):
         message = f"the file is cut off: it ends here, but its seek file lists {lost:,} more records."
         refusal = CorruptRecordError(message, path=rec_path, offset=file.size)
     is_reported = isinstance(refusal, CorruptRecordError) and refusal.offset != file.size and tally.bad
@@ -124,15 +130,17 @@ def repair(
     """Copy every good record, listed in the .idx or not, with its key there or else its id as the key."""
     idx_path = find_idx(rec_path, idx)
     for new in record_files(output):
-        require_new(new, *record_files(rec_path), idx_path)
-        if new in record_files(rec_path):
-            raise ValueError(f"{new} would be taken for a companion of {rec_path}. Choose another name.")
-    with File(rec_path) as file:
+        require_apart(new, *record_files(rec_path), idx_path)
+    if not output.endswith(".rec"):  # its companions could be those of another file
+        raise ValueError(f"-o {output}: expected a name that ends in .rec")
+    if os.path.lexists(output):
+        raise ValueError(f"{output} exists. Remove it, or choose another name with -o.")
+    with File(rec_path) as file, closing(Checksums(file)) as checksums:
         require_images(file)
         keys = _trusted_keys(file, idx_path)
         used, unlisted = set(keys.values()), 0
         spare: Iterator[str] = (key for key in map(str, itertools.count()) if key not in used)
-        examiner = _Examiner(file, threads, report, advance)
+        examiner = _Examiner(file, checksums, threads, report, advance)
         sink = RecordSink(output)
         try:
             survivors = examiner.survivors(

@@ -7,6 +7,8 @@ import os
 import threading
 import warnings
 import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +16,7 @@ from numpy.typing import ArrayLike
 
 from recio.decode._seek import seek_entry
 from recio.errors import LabelError, RecioWarning, StorageError
+from recio.packing._outputs import require_local
 from recio.packing._staging import StagedFile, publish_records, record_files
 from recio.records._format import IMAGE_HEADER, frame, image_start, pack_header
 from recio.records._idx import idx_line
@@ -102,14 +105,17 @@ class RecordWriter:
     """Writes `path` and, beside it, its .idx and .seek files.
 
     The files appear when the writer is closed. Until then, and for good if the `with` block ends in an
-    exception, any earlier files of those names stay as they are. Threads may share a writer.
+    exception, any earlier files of those names stay as they are. Threads may share a writer;
+    processes may not.
     """
 
     def __init__(self, path: StrPath) -> None:
+        require_local(os.fspath(path))
+        self._owner = os.getpid()
         self._sink = RecordSink(os.path.abspath(os.path.expanduser(path)))
         self._lock = threading.RLock()
         self._has_failed = False
-        self._abandon = weakref.finalize(self, _abandon, self._sink, os.getpid())
+        self._abandon = weakref.finalize(self, _abandon, self._sink, self._owner)
 
     def write(self, data: bytes | bytearray | memoryview, label: ArrayLike, id: int | None = None) -> None:
         """Append an encoded image (the bytes of a JPEG or PNG file, say), unchanged.
@@ -120,17 +126,27 @@ class RecordWriter:
         image = _encoded_image(data)
         if id is not None and not 0 <= (id := operator.index(id)) < 1 << 64:
             raise ValueError(f"id={id}: expected 0 <= id < 2**64")
+        self._require_owner()
         with self._lock:
             if not self._abandon.alive:
                 raise ValueError("the RecordWriter is closed")
             id = self._sink.count if id is None else id
             record = pack(pack_header(self._checked(label), id) + image, id)
-            try:
+            with self._all_or_nothing():
                 self._sink.append(record)
-            except BaseException:  # half a record may have been written
-                self._has_failed = True
-                self._discard()
-                raise
+
+    def _require_owner(self) -> None:
+        if os.getpid() != self._owner:
+            raise ValueError("this RecordWriter belongs to another process: give each its own file")
+
+    @contextmanager
+    def _all_or_nothing(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:  # half a record may have been written
+            self._has_failed = True
+            self._discard()
+            raise
 
     def _checked(self, label: ArrayLike) -> ArrayLike:
         values = np.asarray(label)
@@ -147,15 +163,15 @@ class RecordWriter:
 
     def close(self) -> None:
         """Finish the files and put them in place. Closing again does nothing."""
+        self._require_owner()
         with self._lock:
             if self._has_failed:
                 raise StorageError("nothing was saved, because a write failed.", path=self._sink.path)
             if self._abandon.alive:
-                try:
+                with self._all_or_nothing():
                     self._sink.finish()
                     self._sink.publish()
-                finally:
-                    self._discard()
+                self._abandon.detach()
 
     def _discard(self) -> None:
         self._abandon.detach()
@@ -165,6 +181,8 @@ class RecordWriter:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
+        if os.getpid() != self._owner:  # a forked child is leaving its parent's block
+            return
         with self._lock:
             if kind is None:
                 self.close()

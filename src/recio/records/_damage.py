@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import sys
 import warnings
 
 import numpy as np
 from numpy.typing import NDArray
 
-from recio.errors import CorruptRecordError, RecioWarning
+from recio.errors import CorruptRecordError, RecioWarning, StorageError
 from recio.records._format import MAGIC
 from recio.records._native import crc32c
 from recio.records._seek import ENTRY_HEAD, SeekFile, UnusableSeekError, content_digest, usual_seek_paths
@@ -60,15 +61,22 @@ class Checksums:
         digest = content_digest(rec)
         for path in filter(exists, usual_seek_paths(rec.path, digest)):
             try:
-                self.seek = SeekFile(File(path), None, copy_limit=32 << 20)
+                self.seek = SeekFile(File(path), None, copy_limit=sys.maxsize)  # never mapped
                 if self.seek.rec_digest == digest or self._mostly_agree(rec, self.seek.offsets):
                     return
                 cause = "belongs to another .rec file"
             except UnusableSeekError as error:
                 cause = str(error)
+            except StorageError:
+                cause = "cannot be read"
+            self.close()
             self.seek = None
             message = f"{path}: this seek file {cause}, so its checksums are not used."
             warnings.warn(message, RecioWarning, stacklevel=2)
+
+    def close(self) -> None:
+        if self.seek is not None:
+            self.seek.file.close()
 
     def _mostly_agree(self, rec: File, offsets: NDArray[np.int64]) -> bool:
         offsets = offsets[offsets < rec.size]

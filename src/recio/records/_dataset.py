@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Literal, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from recio import _system
 from recio._cached import cached_property
 from recio.errors import LabelError, RecioError, StorageError
 from recio.records import _native
@@ -28,7 +29,6 @@ from recio.records._storage import (
     Paths,
     StrPath,
     UnavailableError,
-    allow_descriptors,
     companions,
     find_rec_files,
     is_url,
@@ -84,7 +84,7 @@ class Dataset:
         self._is_closed = False
         self._copies: dict[int, CachedFile] = {}
         each = zip(self.paths, self._for_each(idx, ".idx"), self._for_each(seek, ".seek"), strict=True)
-        allow_descriptors(2 * len(self.paths))
+        _system.allow_descriptors(2 * len(self.paths))
         budget = _COPY_BUDGET
         try:
             if all(map(is_url, self.paths)):
@@ -151,9 +151,7 @@ class Dataset:
         except StorageError as error:
             if fd not in self._seek_fds or isinstance(error, UnavailableError):
                 raise
-            out[:] = (
-                0  # a .seek file that is replaced or deleted only costs speed: these fail their checksums
-            )
+            out[:] = 0  # zeros fail their checksums, so a .seek file that is gone only costs speed
 
     def cache_on_disk(self, folder: StrPath | None, limit_bytes: int | None) -> None:
         """Keep what `download` brings. Call it before the dataset is shared."""

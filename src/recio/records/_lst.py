@@ -5,7 +5,7 @@ from __future__ import annotations
 import csv
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from recio.errors import LabelError
@@ -25,8 +25,8 @@ class ListEntry(NamedTuple):
     line: int = 0  # from 1; 0 if the entry was not read from a list
 
 
-def lst_line(entry: ListEntry, label_format: str = "f") -> bytes:
-    labels = "\t".join(format(label, label_format) for label in entry.labels)
+def lst_line(entry: ListEntry, spell: Callable[[float], str] = "{:f}".format) -> bytes:
+    labels = "\t".join(map(spell, entry.labels))
     return f"{entry.id}\t{labels}\t{entry.path}\n".encode(errors="surrogateescape")
 
 

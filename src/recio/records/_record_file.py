@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import os
 from collections.abc import Iterator
 from typing import Any, SupportsIndex
 
@@ -29,7 +30,7 @@ class RecordFile:
     def __init__(self, path: Paths, *, idx: Paths | None = None, seek: Paths | None = None) -> None:
         self._dataset = Dataset(path, idx, seek)
         self._sources = [
-            None if paths is None else [absolute(path) for path in as_list(paths)]
+            None if paths is None else [absolute(os.path.expanduser(path)) for path in as_list(paths)]
             for paths in (self._dataset.paths, idx, seek)
         ]
 

@@ -24,6 +24,7 @@ NO_IDX = (-1, 0)
 
 _MAGIC = b"RECSEEK\n"
 _VERSION = 1
+_LEAD = struct.Struct("<8sI")  # the magic and the version: all that every version has in common
 _FIELDS = struct.Struct("<8sII16sqIIQQQI")
 _HEADER_SIZE = _FIELDS.size + 4  # the fields, and their CRC-32C
 _WINDOWS, _WINDOW_SIZE = 32, 4096
@@ -87,10 +88,17 @@ def usual_seek_paths(rec_path: str, rec_digest: bytes) -> list[str]:
 class SeekFile:
     """A verified .seek file. Tables of up to `copy_limit` bytes are copied, and larger local ones mapped.
 
-    With no `rec_digest`, a stale file is accepted too.
+    With no `rec_digest`, a stale file is accepted too. A file that is refused is closed.
     """
 
     def __init__(self, file: File, rec_digest: bytes | None, copy_limit: int) -> None:
+        try:
+            self._load(file, rec_digest, copy_limit)
+        except BaseException:
+            file.close()
+            raise
+
+    def _load(self, file: File, rec_digest: bytes | None, copy_limit: int) -> None:
         header = _read_header(file)
         self.rec_digest = header.rec_digest
         if rec_digest not in (None, header.rec_digest):
@@ -131,14 +139,13 @@ class SeekFile:
 
 def _read_header(file: File) -> _Header:
     data = file.read(0, _HEADER_SIZE)
-    if len(data) < _HEADER_SIZE or not data.startswith(_MAGIC):
+    if len(data) < _LEAD.size or not data.startswith(_MAGIC):
         raise UnusableSeekError("is damaged, or is no seek file")
-    header = _Header(*_FIELDS.unpack_from(data))
-    if header.version != _VERSION:
-        raise UnusableSeekError(f"has version {header.version}, and this recio reads version {_VERSION}")
-    if crc32c(data[:-4]) != int.from_bytes(data[-4:], "little"):
+    if (version := _LEAD.unpack_from(data)[1]) > _VERSION:
+        raise UnusableSeekError(f"has version {version}, which takes a later release of recio")
+    if version < 1 or len(data) < _HEADER_SIZE or crc32c(data[:-4]) != int.from_bytes(data[-4:], "little"):
         raise UnusableSeekError("is damaged")
-    return header
+    return _Header(*_FIELDS.unpack_from(data))
 
 
 class Sink(Protocol):

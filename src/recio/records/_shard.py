@@ -40,8 +40,8 @@ class Shard:
     def __init__(self, path: str, idx: Companion, seek: Companion, copy_limit: int) -> None:
         self.file = open_file(path)
         self.seek: SeekFile | None = None
-        self.idx_path = find_idx(path, idx)
         try:
+            self.idx_path = find_idx(path, idx)
             self.digest = content_digest(self.file)
             self.is_face_set = is_face_set(self.file)
             complaint = self._open_seek(seek, copy_limit)
@@ -61,6 +61,7 @@ class Shard:
             try:
                 found = SeekFile(open_file(path), self.digest, copy_limit)
                 if found.sizes.max(initial=0) > self.file.size:  # sizes bound what a reader allocates
+                    found.file.close()
                     raise UnusableSeekError("is damaged")
                 self.seek = found
                 return None
