@@ -22,7 +22,7 @@ class HostKernelRoute(CpuRoute):
     """Stages batches as for a GPU, and runs the CUDA kernels' own code on the CPU."""
 
     def __init__(self, loader, batch_size, workspace_bytes):
-        recipe = loader._pipeline._recipe
+        recipe = loader._recipe
         super().__init__(recipe, batch_size, CPU, loader._memory)
         self.staging_bytes = staging_bytes(recipe, batch_size, loader._dataset)
         self.scratch = loader._memory.lease(
@@ -55,7 +55,7 @@ def read_with(decoder, path, transform=None, batch_size=16, workspace_bytes=64 <
     with recio.Loader(
         path, batch_size, transform, **{"dtype": "uint8", "layout": "NHWC", **options}
     ) as loader:
-        loader._pipeline._route = HostKernelRoute(loader, batch_size, workspace_bytes)
+        loader._pipeline.set_recipe(loader._recipe, HostKernelRoute(loader, batch_size, workspace_bytes))
         epoch = join(loader)
         epoch.stats = loader.stats()
     return epoch

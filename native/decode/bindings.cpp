@@ -269,6 +269,7 @@ void bind_queue(nb::module_& m) {
             const WithoutGil unlocked;
             return queue.wait(job, seconds);
         })
+        .def("set_paused", &Queue::set_paused)
         .def("stop", &Queue::stop)
         .def("serve", [](Queue& queue, const SharedRecipe& shared, nb::object helper) {
             PythonInterpreter interpreter(helper);

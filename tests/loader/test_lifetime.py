@@ -224,7 +224,8 @@ list(loader(T.Lambda(lambda image, rng: image), exif=True))
     assert run(code, rec) == (0, "", "")
 
 
-def test_ctrl_c_at_any_line_leaves_no_thread_and_a_working_loader(rec):
+@pytest.mark.parametrize("epochs", [1, 3], ids=["one pass", "with head starts"])
+def test_ctrl_c_at_any_line_leaves_no_thread_and_a_working_loader(rec, epochs):
     code = """
 def trace(frame, event, argument):
     place = frame.f_code.co_filename, frame.f_lineno
@@ -235,10 +236,10 @@ def trace(frame, event, argument):
 
 def pixels():
     batches.set_epoch(0)
-    return [batch.images.tobytes() for batch in batches]
+    return [batch.images.tobytes() for _ in range(int(sys.argv[2])) for batch in batches]
 
 sys.unraisablehook = id  # Python drops an interrupt that lands in a finalizer
-seen, batches = set(), loader(sampler=range(12))
+seen, batches = set(), loader(sampler=range(12) if sys.argv[2] == "1" else None)
 expected, count = pixels(), -1
 while count < (count := len(seen)):
     sys.settrace(trace)
@@ -252,7 +253,7 @@ while count < (count := len(seen)):
         assert not thread.is_alive(), place
 print(count > 100)
 """
-    assert run(code, rec) == (0, "True\n", "")
+    assert run(code, rec, epochs) == (0, "True\n", "")
 
 
 @pytest.mark.parametrize("waits", ["time.sleep(60)", "list(batches)"], ids=["full queue", "stalled worker"])

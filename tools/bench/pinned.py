@@ -41,9 +41,10 @@ def main() -> None:
     count = len(recio.RecordFile(path))
 
     def loader(threads: int, epoch: int = IMAGENET) -> recio.Loader:
-        order = np.random.default_rng(0).permutation(epoch) % count
+        repeated = np.random.default_rng(0).permutation(epoch) % count
+        order = {"shuffle": True} if epoch == count else {"sampler": repeated}
         return recio.Loader(
-            path, 256, TRANSFORMS["photo"], sampler=order, threads=threads, device="pinned", framework="torch"
+            path, 256, TRANSFORMS["photo"], threads=threads, device="pinned", framework="torch", **order
         )
 
     def rate(batches: recio.Loader, busy_seconds: float = 0) -> float:
@@ -53,7 +54,6 @@ def main() -> None:
     rates = {threads: rate(loader(threads)) for threads in (1, options.threads // 2, options.threads)}
     for threads, each in rates.items():
         print(f"{threads:2} threads: {each:8,.0f} images/s, {each / rates[1]:.1f}x")
-    # Nothing is read ahead across epochs, so a busy consumer costs short ones more.
     for epoch in (IMAGENET, count):
         idle = rate(loader(options.threads, epoch))
         busy = rate(loader(options.threads, epoch), 0.95 / idle)

@@ -45,6 +45,12 @@ def abandon_epochs(path: Path) -> None:
                 loader.stats()
 
 
+def run_epochs_in_a_row(path: Path) -> None:
+    """The workers of each pass finish jobs that those of the one before began."""
+    with recio.Loader(path, 4, TRANSFORMS[2], threads=4, shuffle=True, **SKIP) as loader:
+        assert [sum(batch.valid for batch in loader) for _ in range(5)] == [50] * 5
+
+
 def main() -> None:
     warnings.simplefilter("ignore", recio.RecioWarning)
     logging.disable()
@@ -52,6 +58,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(3) as pool:
         path = write_rec(Path(folder, "data.rec"), images)
         compare_thread_counts(path)
+        run_epochs_in_a_row(path)
         list(pool.map(abandon_epochs, [path] * 3))
         list(pool.map(lambda image: (decode_jpeg(image), seek_entry(pack_header(0, 0) + image)), images))
         path.with_suffix(".seek").unlink()

@@ -40,6 +40,14 @@ bool Queue::wait(const Job& job, double seconds) {
     return job.done;
 }
 
+void Queue::set_paused(bool paused) {
+    {
+        const std::lock_guard lock(shared_->mutex);
+        shared_->paused = paused;
+    }
+    shared_->work.notify_all();
+}
+
 void Queue::stop() {
     {
         const std::lock_guard lock(shared_->mutex);
@@ -51,8 +59,8 @@ void Queue::stop() {
 
 Queue::Claim Queue::claim() {
     std::unique_lock lock(shared_->mutex);
-    shared_->work.wait(lock, [&] { return stopped_ || !shared_->jobs.empty(); });
-    if (stopped_) return {};
+    shared_->work.wait(lock, [&] { return stopped_ || shared_->paused || !shared_->jobs.empty(); });
+    if (stopped_ || shared_->paused) return {};
     Claim claim{shared_->jobs.front()};
     Job& job = *claim.job;
     claim.mixing = job.mixing, claim.begin = job.claimed;

@@ -78,7 +78,7 @@ struct Job {
 class Queue {
 public:
     struct Claim {
-        std::shared_ptr<Job> job;  // null once the queue is stopped
+        std::shared_ptr<Job> job;  // null if the queue is stopped or paused
         int begin = 0, end = 0;
         bool mixing = false;
     };
@@ -89,6 +89,8 @@ public:
     void submit(std::shared_ptr<Job> job, bool urgent);
     // Whether the job is done, after waiting for at most `seconds`.
     bool wait(const Job& job, double seconds);
+    // While it is paused, workers leave after their current claim, and the jobs wait for others.
+    void set_paused(bool paused);
     // Workers leave after their current sample. Unfinished jobs stay unfinished.
     void stop();
     bool stopped() const { return stopped_; }
@@ -102,6 +104,7 @@ private:
         std::mutex mutex;
         std::condition_variable work, progress;
         std::deque<std::shared_ptr<Job>> jobs;
+        bool paused = false;
     };
 
     const int threads_, process_;

@@ -10,7 +10,7 @@ class Worker {
 public:
     Worker(const Kernels& kernels, Interpreter& interpreter);
 
-    // Works until the queue is stopped.
+    // Works until the queue is stopped or paused.
     void serve(Queue& queue);
 
     // The size that one sample has after a view's steps.

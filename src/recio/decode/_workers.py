@@ -20,9 +20,9 @@ from numpy.typing import NDArray
 from recio.decode import _native
 from recio.decode._recipe import Helper, Recipe
 from recio.pinned._pool import Lease
+from recio.records._readers import POLL_SECONDS
 from recio.transforms._mixing import Mix
 
-_POLL_SECONDS = 0.05  # how soon a waiting consumer sees Ctrl-C
 _JOIN_SECONDS = 0.4
 
 _live: weakref.WeakSet[Workers] = weakref.WeakSet()
@@ -39,6 +39,10 @@ class Counters(NamedTuple):
     bytes_read: int = 0
     read_ns: int = 0
     busy_ns: int = 0
+
+    def cached_read_ns(self, samples: int) -> float:
+        """Reading from the page cache is faster than this; disks and network mounts are slower."""
+        return samples * 15_000 + self.bytes_read * 0.6
 
 
 class Target(NamedTuple):
@@ -65,21 +69,29 @@ class Workers:
         self._queue = _native.Queue(threads)
         self._in_use: dict[object, object] = {}
         self._pid = os.getpid()
+        self._count = threads
         self._threads: list[threading.Thread] = []
         self.closed = False
         _live.add(self)
         self.check()
         # The threads do not refer to this object, so they end with it even if Ctrl-C prevents `close`.
         weakref.finalize(self, _stop, self._queue, self._pid).atexit = False
+
+    def start(self) -> None:
+        """At first, or after `pause`. If it raises, `close` must follow."""
+        self._queue.set_paused(False)
+        self._threads = []
         arguments = self._queue, self._recipe, self._helper, self._in_use
-        try:
-            for number in range(threads):
-                thread = threading.Thread(target=_serve, args=arguments, name=f"recio-{number}", daemon=True)
-                thread.start()
-                self._threads.append(thread)
-        except BaseException:
-            self.close()
-            raise
+        for number in range(self._count):
+            thread = threading.Thread(target=_serve, args=arguments, name=f"recio-{number}", daemon=True)
+            thread.start()
+            self._threads.append(thread)
+
+    def pause(self) -> bool:
+        """End the threads, and keep the jobs as far as they have got. False if a thread did not leave in time."""
+        self._queue.set_paused(True)
+        self._join(_JOIN_SECONDS)
+        return not self.running
 
     def submit(
         self,
@@ -116,9 +128,8 @@ class Workers:
         """Wait for a job. Returns the errors of its rows, in order."""
         while not job.done:
             self.check()
-            if not self._queue.wait(job, _POLL_SECONDS) and not all(
-                each.is_alive() for each in self._threads
-            ):
+            is_done = self._queue.wait(job, POLL_SECONDS)
+            if not is_done and not all(each.is_alive() for each in self._threads):
                 self.check()
                 raise RuntimeError("a worker thread of the loader has died; its error was printed above")
         self._in_use.pop(job, None)
@@ -137,12 +148,15 @@ class Workers:
             return
         self._queue.stop()
         self.closed = True
-        deadline = time.monotonic() + join_seconds
+        self._join(join_seconds)
+        if not self.running:
+            self._in_use.clear()
+
+    def _join(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
         for thread in self._threads:
             if thread is not threading.current_thread():  # a collection may close us from a worker
                 thread.join(max(0.0, deadline - time.monotonic()))
-        if not self.running:
-            self._in_use.clear()
 
     @property
     def running(self) -> bool:

@@ -37,8 +37,6 @@ from recio.records._storage import UnavailableError
 _ROUND_BYTES = 64 << 20
 _ROUND_SAMPLES = 4096
 
-# Reading from the page cache is faster than this; disks and network mounts are slower.
-_CACHED_NS_PER_SAMPLE, _CACHED_NS_PER_BYTE = 15_000, 0.6
 _SLOW_BATCHES = 2  # in a row start the advice; a single one may have lost its CPU
 _BEYOND_DOUBT = 5  # times slower, which starts it at once
 _QUIET_ROUNDS = 3  # that find everything cached end it
@@ -78,8 +76,7 @@ class Storage:
         self._slow_batches = 0
 
     def observe(self, counters: Counters, samples: int) -> None:
-        cached_ns = samples * _CACHED_NS_PER_SAMPLE + counters.bytes_read * _CACHED_NS_PER_BYTE
-        cached_ns *= self.tolerance
+        cached_ns = counters.cached_read_ns(samples) * self.tolerance
         self._slow_batches = self._slow_batches + 1 if counters.read_ns > cached_ns else 0
         if self._slow_batches >= _SLOW_BATCHES or counters.read_ns > _BEYOND_DOUBT * cached_ns:
             self.cold_rounds = _QUIET_ROUNDS

@@ -22,9 +22,10 @@ from recio.loader._batch import Batch
 from recio.loader._environment import Ranks, default_threads
 from recio.loader._gpu_cache import GpuCache
 from recio.loader._labels import most_objects
-from recio.loader._pipeline import Pipeline, Settings, locate_error
+from recio.loader._pipeline import Pipeline, Settings
 from recio.loader._routes import CpuRoute, GpuRoute
 from recio.loader._schedule import EpochSetter, Schedule
+from recio.loader._skipping import locate_error
 from recio.loader._stats import Stats
 from recio.pinned._arrays import FRAMEWORKS, check_framework
 from recio.pinned._devices import parse_device
@@ -157,7 +158,7 @@ class Loader:
 
     def __iter__(self) -> Iterator[Batch]:
         schedule = self._schedule
-        with closing(self._open_pipeline().run(*schedule.begin())) as batches:
+        with closing(self._open_pipeline().run(*schedule.begin(), schedule.expected())) as batches:
             epoch, generation = schedule.epoch, schedule.generation
 
             def consume(batch: Batch, end: int) -> Batch:
@@ -182,7 +183,8 @@ class Loader:
         program = compile_transform(transform, CHANNELS[old.color], floats=old.dtype != "uint8")
         recipe = _fit_to_dataset(dataclasses.replace(old, program=program), self._dataset)
         self._memory.clear()  # its blocks have the old sizes
-        self._pipeline, self._recipe = pipeline.with_recipe(recipe, self._route(recipe)), recipe
+        pipeline.set_recipe(recipe, self._route(recipe))
+        self._recipe = recipe
 
     def state_dict(self) -> dict[str, Any]:
         """The place after the last delivered batch, as JSON-able data. Any rank's restores all ranks."""

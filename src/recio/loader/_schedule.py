@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -40,6 +41,7 @@ class Schedule:
         self._sampler = sampler
         self.epoch = self._position = 0
         self._has_begun = False  # whether a pass has begun at this place, so that the next is a new epoch
+        self._begun: tuple[int | None, int | None] = None, None  # the epochs of the last two passes
         self._sampler_epoch: object = 0  # its `epoch` attribute, as last left from here
         self._stamp: Stamp | None = None  # of the sampler's order in this epoch
         self.generation = 0  # changes whenever the place is moved, which a running pass then leaves alone
@@ -84,24 +86,37 @@ class Schedule:
             self.set_epoch(int(told))
         else:
             self.set_epoch(self.epoch + self._has_begun)
-        steps = self._own_steps() if self._sampler is None else self._sampled_steps()
-        self._has_begun = True
+        steps = (
+            self._own_steps(self.epoch, self._position) if self._sampler is None else self._sampled_steps()
+        )
+        self._has_begun, self._begun = True, (self._begun[1], self.epoch)
         return epoch_key(self._seed, self.epoch, "plan"), steps
+
+    def expected(self) -> Iterator[tuple[int, Rows]]:
+        """The key and the rows of the next pass's first steps, if the passes so far suggest that there will be one.
+
+        A wrong guess wastes a quarter of an epoch at most. A sampler is never asked before its time.
+        """
+        before, epoch = self._begun
+        if self._sampler is None and before is not None and epoch == before + 1:
+            key = epoch_key(self._seed, epoch + 1, "plan")
+            for rows in islice(self._own_steps(epoch + 1, 0), len(self) // 4):
+                yield key, rows
 
     def advance(self, epoch: int, position: int) -> None:
         self.epoch, self._position = epoch, position
 
-    def _own_steps(self) -> Iterator[Rows]:
-        start = min(self._position, len(self._dataset))
-        return self._sharding.batches(self._order(), start, interleaved=self._shuffle == "blocks")
+    def _own_steps(self, epoch: int, position: int) -> Iterator[Rows]:
+        start = min(position, len(self._dataset))
+        return self._sharding.batches(self._order(epoch), start, interleaved=self._shuffle == "blocks")
 
-    def _order(self) -> Order:
+    def _order(self, epoch: int) -> Order:
         count = len(self._dataset)
         if self._shuffle == "blocks":
             length = block_length(count, self._dataset.nbytes)
-            return BlockOrder(count, length, epoch_key(self._seed, self.epoch, "blocks"))
+            return BlockOrder(count, length, epoch_key(self._seed, epoch, "blocks"))
         if self._shuffle:
-            return shuffled(count, epoch_key(self._seed, self.epoch, "order"))
+            return shuffled(count, epoch_key(self._seed, epoch, "order"))
         return FileOrder(count)
 
     def _sampled_steps(self) -> Iterator[Rows]:

@@ -9,10 +9,6 @@ from recio.decode._workers import Counters
 
 _NEGLIGIBLE_WAIT = 0.05  # of the elapsed time
 
-# Reading from the page cache is faster than this; disks and networks are slower.
-_CACHED_READ_NS = 20_000
-_CACHED_NS_PER_BYTE = 1
-
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Stats:
@@ -108,8 +104,7 @@ class Meter:
                 "decoding",
                 'The GPU is busy. Raise prefetch, or use decode="cpu" if there are cores to spare.',
             )
-        cached_ns = samples * _CACHED_READ_NS + counters.bytes_read * _CACHED_NS_PER_BYTE
-        if counters.read_ns > max(counters.busy_ns / 2, cached_ns):
+        if counters.read_ns > max(counters.busy_ns / 2, counters.cached_read_ns(samples)):
             return (
                 "storage",
                 'Use shuffle="blocks" or a faster disk, or leave more memory for the page cache.',

@@ -37,6 +37,10 @@ class Program:
         """Of the soft labels; 0 if there are none."""
         return self.mixers[0][1].num_classes if self.mixers else 0
 
+    @property
+    def calls_python(self) -> bool:
+        return any(step.function is not None for view in self.views for step in view.steps)
+
 
 def compile_transform(transform: object, channels: int, floats: bool) -> Program:
     transforms = list(flatten(transform))
@@ -70,15 +74,14 @@ def _leaves(transform: Transform) -> Iterator[Transform]:
             yield from _leaves(each)
 
 
+def _level_of_leaf(leaf: Transform) -> int:
+    if isinstance(leaf, Mixer):
+        return _BATCH
+    return _VALUES if isinstance(leaf, (Normalize, RandomErasing)) else _PIXELS
+
+
 def _level(transform: Transform) -> int:
-    levels = {
-        _BATCH
-        if isinstance(leaf, Mixer)
-        else _VALUES
-        if isinstance(leaf, (Normalize, RandomErasing))
-        else _PIXELS
-        for leaf in _leaves(transform)
-    }
+    levels = set(map(_level_of_leaf, _leaves(transform)))
     normalizes = isinstance(transform, Branching) and any(
         isinstance(leaf, Normalize) for leaf in _leaves(transform)
     )
