@@ -88,7 +88,9 @@ def test_a_failed_connection_is_tried_again_and_then_named(url, monkeypatch):
         recio.RecordFile(url)
 
 
-@pytest.mark.parametrize("chained", ["zip://a.rec::memory://a.zip", "zip://*.rec::a.zip"])
+@pytest.mark.parametrize(
+    "chained", ["zip://a.rec::memory://a.zip", "zip://*.rec::a.zip", "simplecache::memory://a.rec"]
+)
 def test_a_chained_url_is_refused_with_a_remedy(chained):
     with pytest.raises(ValueError, match=r'chained URLs are not supported.*cache="disk"'):
         recio.RecordFile(chained)

@@ -29,7 +29,7 @@ Paths: TypeAlias = StrPath | Sequence[StrPath]
 
 PARTIAL = ".partial"  # ends the name of a file that is still being written
 _COMPANIONS = (".idx", ".seek", ".lst", ".txt", PARTIAL)
-_URL = re.compile(r"[a-z][a-z0-9+.-]+://")
+_URL = re.compile(r"([a-z]+::)*[a-z][a-z0-9+.-]+://")  # with any of fsspec's chained protocols
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
