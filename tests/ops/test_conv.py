@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 from ops.arrays import FLOATS, Gpu, everywhere, few_examples, scrambled, seeds
 
 from recio import ops
-from recio.ops import _conv_gpu, _cudnn, _dispatch
+from recio.ops._conv import _cudnn, _methods
+from recio.ops._core import _dispatch
 
 torch = pytest.importorskip("torch")
 
@@ -73,7 +74,7 @@ def test_a_tight_limit_changes_no_result(tune, limit_mb):
 @pytest.mark.parametrize("kind", ["dense", "grouped"])
 def test_without_cudnn_our_own_kernel_runs(monkeypatch, kind):
     monkeypatch.setattr(_cudnn, "library", lambda: None)
-    monkeypatch.setattr(_conv_gpu, "_choices", _dispatch.Cache())
+    monkeypatch.setattr(_methods, "_choices", _dispatch.Cache())
     monkeypatch.setattr(_dispatch, "_plans", _dispatch.Cache())
     for seed in range(12):
         rng, dtype, layout = (
@@ -112,10 +113,14 @@ def test_bad_arguments_are_named(place):
         (ValueError, "stride=0", {"stride": 0}),
         (TypeError, "padding='same'", {"padding": "same"}),
         (ValueError, "workspace_limit_mb=-1", {"workspace_limit_mb": -1}),
+        (TypeError, "workspace_limit_mb=None", {"workspace_limit_mb": None}),
+        (TypeError, "groups=1.5", {"groups": 1.5}),
+        (TypeError, "unexpected keyword argument 'strides'", {"strides": 2}),
         (ValueError, "tune='on'", {"tune": "on"}),
     ]:
-        with pytest.raises(error, match=message):
-            ops.conv2d(x, w, **options)
+        for function in (ops.conv2d, ops.conv2d_plan):
+            with pytest.raises(error, match=message):
+                function(x, w, **options)
 
 
 @pytest.fixture

@@ -3,9 +3,9 @@ from types import SimpleNamespace
 import pytest
 
 from recio.ops import Conv2dPlan
-from recio.ops._conv_choice import Candidates
-from recio.ops._conv_gpu import Packed
-from recio.ops._views import View
+from recio.ops._conv._choice import Candidates
+from recio.ops._conv._methods import Packed
+from recio.ops._core._views import View
 
 
 def candidates(batch, limit, needs):

@@ -78,7 +78,7 @@ def test_a_sample_with_sigma_zero_is_left_alone(place):
 def test_sobel_equals_opencv(place, direction, rng, shape, dtype, layout):
     x = pictures(rng, shape, dtype)
 
-    actual = run_in(place, layout, rng, ops.sobel, x, direction)
+    actual = run_in(place, layout, rng, ops.sobel, x, direction=direction)
 
     across = each_plane(lambda _, plane: cv2.Sobel(plane, -1, 1, 0), x)
     down = each_plane(lambda _, plane: cv2.Sobel(plane, -1, 0, 1), x)
@@ -145,6 +145,8 @@ def test_bad_arguments_are_named(place):
         (TypeError, "images of dtype int64", lambda: ops.sobel(place.put(np.ones((1, 2, 2), np.int64)))),
         (ValueError, "mean has 3 values", lambda: ops.normalize(x, [0, 0, 0], 1)),
         (ValueError, "cannot divide by 0", lambda: ops.normalize(x, 0, 0)),
+        (ValueError, "mean=None: expected finite numbers", lambda: ops.normalize(x, None, 1)),
+        (TypeError, "factor=None: expected a number", lambda: ops.sharpen(x, None)),
         (ValueError, "factor=-1", lambda: ops.sharpen(x, -1)),
     ]:
         with pytest.raises(error, match=message):

@@ -21,13 +21,13 @@ def test_flip_equals_numpy(place, all_axes, rng, shape, dtype):
 @few_examples
 @given(rng=seeds, shape=shapes(min_dims=2), dtype=dtypes, mask_dtype=dtypes)
 def test_only_the_chosen_samples_are_flipped(place, rng, shape, dtype, mask_dtype):
-    x, where = awkward(rng, shape, dtype), (rng.random(shape[0]) < 0.5).astype(mask_dtype)
+    x, mask = awkward(rng, shape, dtype), (rng.random(shape[0]) < 0.5).astype(mask_dtype)
     axis = int(rng.integers(1, x.ndim))
 
-    actual = place.get(ops.flip(place.put(x), axis, where=place.put(where) if rng.random() < 0.5 else where))
+    actual = place.get(ops.flip(place.put(x), axis, mask=place.put(mask) if rng.random() < 0.5 else mask))
 
     expected = x.copy()
-    expected[where.astype(bool)] = np.flip(x, axis)[where.astype(bool)]
+    expected[mask.astype(bool)] = np.flip(x, axis)[mask.astype(bool)]
     assert_same(actual, expected)
 
 
@@ -58,6 +58,14 @@ def test_bad_arguments_are_named(place):
     with pytest.raises(ValueError, match="repeats an axis"):
         ops.flip(x, (1, -1))
     with pytest.raises(ValueError, match="one value for each sample"):
-        ops.flip(x, 1, where=[True] * 3)
+        ops.flip(x, 1, mask=[True] * 3)
     with pytest.raises(ValueError, match="axis 0 counts the samples"):
-        ops.flip(x, 0, where=[True] * 2)
+        ops.flip(x, 0, mask=[True] * 2)
+
+
+@everywhere
+@pytest.mark.parametrize("axis", [np.array([0, -1]), np.array(1), np.int8(-1), range(2)], ids=repr)
+def test_axes_may_be_numpys_integers_or_any_sequence(place, axis):
+    x = np.arange(24).reshape(2, 3, 4)
+
+    assert_same(place.get(ops.flip(place.put(x), axis)), np.flip(x, np.array(axis).tolist()))

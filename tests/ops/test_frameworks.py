@@ -17,12 +17,12 @@ WEIGHTS = np.random.default_rng(1).integers(-1, 2, (4, 3, 3, 3)).astype(np.float
 CALLS = {
     "cumsum": lambda x: ops.cumsum(x, 1),
     "cummin": lambda x: ops.cummin(x),
-    "flip": lambda x: ops.flip(x, -1, where=[False, True][: len(x)]),
+    "flip": lambda x: ops.flip(x, -1, mask=[False, True][: len(x)]),
     "less": lambda x: ops.less(x, x[:1, :, :1]),
     "scalar": lambda x: ops.greater(0.5, x),
     "boolean_mask": lambda x: ops.boolean_mask(x, x),
     "unique_consecutive": ops.unique_consecutive,
-    "sobel": lambda x: ops.sobel(x, "x"),
+    "sobel": lambda x: ops.sobel(x, direction="x"),
     "blur": lambda x: ops.gaussian_blur(x, 3, np.zeros(len(x))),
     "normalize": lambda x: ops.normalize(x, [0, 1, 2], 0.5),
     "conv2d": lambda x: ops.conv2d(x, WEIGHTS, padding=1),
@@ -104,6 +104,14 @@ def test_a_tensor_that_requires_grad_is_refused_even_after_its_shape_was_planned
         ops.cumsum(x.requires_grad_(), out=out)
 
 
+@on_both
+def test_an_out_whose_elements_share_memory_is_refused(torch, device):
+    x = torch.ones(4, dtype=torch.bool, device=device)
+    for call in (ops.cummax, lambda x, out: ops.less(x, 1, out=out)):
+        with pytest.raises(ValueError, match="broadcast array"):
+            call(x, out=x[:1].clone().expand(4))
+
+
 def test_lists_and_numbers_are_taken_as_numpy_takes_them():
     assert ops.cumsum([1, 2, 3]).tolist() == [1, 3, 6]
     assert ops.less(1, 2.5)
@@ -112,6 +120,8 @@ def test_lists_and_numbers_are_taken_as_numpy_takes_them():
         ops.cumsum([1], out=[0])
     with pytest.raises(TypeError, match="is not supported"):
         ops.flip(["a"])
+    with pytest.raises(TypeError, match="torch or JAX array, not dict"):
+        ops.flip({"images": VALUES})
 
 
 def test_using_the_twins_loads_no_framework():
@@ -130,8 +140,38 @@ def test_frameworks_and_places_do_not_mix(torch):
         ops.less(x, cupy.asarray(np.ones(4)))
     with pytest.raises(TypeError, match="with a numpy array on the host"):
         ops.less(np.ones(4), x)
-    with pytest.raises(ValueError, match="broadcast array"):
-        ops.cumsum(x, out=x[:1].expand(4))
+
+
+@pytest.mark.gpu
+def test_a_jax_result_is_not_in_memory_that_cupy_will_reuse(jax):
+    import cupy
+
+    x, lent = on_jax_device(jax, VALUES, "cuda"), []
+
+    def lend(nbytes):
+        lent.append(cupy.get_default_memory_pool().malloc(nbytes))
+        return lent[-1]
+
+    with cupy.cuda.using_allocator(lend):
+        result = ops.flip(x)
+
+    assert lent
+    assert result.unsafe_buffer_pointer() not in [memory.ptr for memory in lent]
+    assert_same(np.asarray(result), np.flip(VALUES))
+
+
+@pytest.mark.gpu
+def test_a_new_thread_can_go_on_with_cupy_after_its_first_operator():
+    import cupy
+
+    x = cupy.asarray(np.arange(35, dtype=np.int16))
+
+    def work():
+        flipped = ops.flip(x)
+        return cupy.add(flipped, x, out=flipped).tolist()
+
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(work).result() == [34] * 35
 
 
 @pytest.mark.gpu

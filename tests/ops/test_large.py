@@ -215,7 +215,7 @@ def test_flip(shape, axis):
 def test_flip_per_sample(shape, kind):
     x, where = random(shape, torch.uint8, 0, 256, seed=1), mask_of(kind, shape[:1])
 
-    result = ops.flip(x, 1, where=where)
+    result = ops.flip(x, 1, mask=where)
 
     for actual, part, chosen in pieces(result, x, where, axis=0):
         assert torch.equal(actual, torch.where(chosen[:, None], part.flip(1), part))

@@ -121,3 +121,11 @@ def test_bad_arguments_are_named(place):
         ops.less(x, x, out=x)
     with pytest.raises(TypeError, match="not None"):
         ops.equal(x, None)
+
+
+@everywhere
+def test_an_integer_past_64_bits_compares_by_its_value(place):
+    x = place.put(np.array([False, True]))
+    assert place.get(ops.less(x, 2**70)).tolist() == [True, True]
+    assert place.get(ops.less(x, -(2**70))).tolist() == [False, False]
+    assert place.get(ops.logical_and(x, 2**70)).tolist() == [False, True]

@@ -112,18 +112,24 @@ def test_a_scalar_array_scans_to_one_element(place):
 @everywhere
 def test_bad_arguments_are_named(place):
     x = place.put(np.ones((2, 3), np.int32))
+    with pytest.raises(TypeError, match=r"axis=1\.0: axes are integers"):
+        ops.cumsum(x, 1.0)
+    with pytest.raises(TypeError, match=r"axis=\(0, 1\): expected one integer"):
+        ops.cumsum(x, [0, 1])
     with pytest.raises(ValueError, match="axis 2 is out of bounds"):
         ops.cumsum(x, 2)
     with pytest.raises(ValueError, match=r"out= has shape \(2, 3\), but the result has shape \(6,\)"):
         ops.cumsum(x, out=x)
-    with pytest.raises(TypeError, match="dtype= asks for int64"):
+    with pytest.raises(TypeError, match="out= has dtype int32, but the result is int64"):
         ops.cumsum(x, 0, "int64", x)
     with pytest.raises(TypeError, match="complex64 is not supported"):
         ops.cumsum(x, dtype=np.complex64)
 
 
-def test_the_twin_needs_no_scratch_the_size_of_its_input():
-    x = np.ones((1000, 1000), np.int32)
+@pytest.mark.parametrize("dtype", ["int32", "float32"])
+@pytest.mark.parametrize("shape", [(1000, 1000), (500_000, 2)])
+def test_the_twin_needs_no_scratch_the_size_of_its_input(shape, dtype):
+    x = np.ones(shape, dtype).T
     for axis in (None, 0, 1):
         tracemalloc.start()
         result = ops.cumsum(x, axis)
@@ -143,3 +149,26 @@ def test_float_sums_are_rounded_once_and_repeat_exactly(dtype):
     np.testing.assert_allclose(first, np.cumsum(x, dtype=np.longdouble), rtol=max(np.finfo(dtype).eps, 1e-14))
     for _ in range(3):
         assert_same(Gpu.get(ops.cumsum(on_gpu)), first)
+
+
+@everywhere
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+@pytest.mark.parametrize(
+    ("shape", "axis"), [((100_000,), 0), ((3000, 40), 0), ((2, 300, 120), 0), ((9, 5000), 1)]
+)
+def test_float_sums_do_not_stall_where_their_own_type_would(place, dtype, shape, axis):
+    x = (np.random.default_rng(11).integers(1, 4, shape) / 4).astype(dtype)  # exact in any order
+
+    actual = place.get(ops.cumsum(place.put(x), axis))
+
+    assert_same(actual, np.cumsum(x.astype(np.float64), axis).astype(dtype))
+
+
+@everywhere
+def test_a_flat_scan_fills_a_reversed_out_that_overlaps_its_input(place):
+    values = np.arange(6000)
+    memory = place.put(values.copy())
+
+    ops.cumsum(memory.reshape(60, 100).T, out=memory[::-1])
+
+    assert_same(place.get(memory)[::-1], np.cumsum(values.reshape(60, 100).T))

@@ -131,6 +131,10 @@ def test_bad_arguments_are_named(place):
         ops.boolean_mask(x, x[0])
     with pytest.raises(ValueError, match="selects 6 elements, but source has only 3"):
         ops.masked_scatter(x, x, x[0])
+    with pytest.raises(TypeError, match="mask must be an array, not None"):
+        ops.boolean_mask(x, None)
+    with pytest.raises(TypeError, match="source must be an array, not None"):
+        ops.masked_scatter(x, x, None)
     with pytest.raises(ValueError, match="cannot be broadcast"):
         ops.masked_scatter(x[0], x, x)
     with pytest.raises(TypeError, match="source has dtype float64"):

@@ -8,13 +8,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from ops.arrays import DTYPES, dtypes, extremes, scrambled, seeds, shapes
 
-from recio.ops._dtypes import encoded
-from recio.ops._filters import blur_launch
-from recio.ops._images import nchw, result_like
+from recio.ops._core._dtypes import encoded
+from recio.ops._core._images import nchw, result_like
+from recio.ops._core._views import View, access, divisor
+from recio.ops._filters._blur import blur_launch
 from recio.ops._logic import as_scalar, common_type, result_view
 from recio.ops._scan import column_launches, rows_launch
 from recio.ops._select import Selection
-from recio.ops._views import View, access, divisor
 
 
 def view_of(array):

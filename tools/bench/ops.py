@@ -95,6 +95,10 @@ def small():
     print("2^20 elements")
     for name, ours, theirs, *_ in array_cases(256):
         race(f"small {name}", ours, theirs, 1 / 1.5, loops=300, rounds=15)
+    a, b = torch.randint(100, (2, 256, 4096), dtype=torch.int32, device="cuda")
+    out = torch.less(a, b)
+    calls = (partial(less, a, b, out=out) for less in (ops.less, torch.less))
+    race("small less int32, into out=", *calls, 1 / 1.5, loops=300, rounds=15)
 
 
 def filters():
@@ -109,7 +113,13 @@ def filters():
         ("gaussian_blur 23x23", ops.gaussian_blur, vision.gaussian_blur, (x, 23, 2.0), 10),
         ("the same, channels last", ops.gaussian_blur, vision.gaussian_blur, (last, 23, 2.0), 10),
         ("sharpen", ops.sharpen, vision.adjust_sharpness, (x, 2), None),
-        ("sobel x", lambda: ops.sobel(x, "x"), lambda: F.conv2d(x, edge, padding=1, groups=3), (), None),
+        (
+            "sobel x",
+            partial(ops.sobel, direction="x"),
+            partial(F.conv2d, weight=edge, padding=1, groups=3),
+            (x,),
+            None,
+        ),
         ("normalize", ops.normalize, vision.normalize, (x, mean, std), None),
         ("depthwise 3x3", ops.conv2d, F.conv2d, (x, edge, None, 1, 1, 1, 3), None),
         ("depthwise 7x7", ops.conv2d, F.conv2d, (x, wide, None, 1, 3, 1, 3), None),

@@ -2,11 +2,15 @@
 
 Each takes CuPy, torch or JAX arrays without copying them, runs on the caller's current stream and
 returns the same kind of array. Arrays in host memory run a NumPy twin. Indices and counts are 64-bit.
+
+A family of operators is a module, with its twin and its planning, beside a .cu file of the same name.
 """
 
-from recio.ops._conv import conv2d, conv2d_plan
-from recio.ops._conv_choice import Conv2dPlan
-from recio.ops._filters import gaussian_blur, normalize, sharpen, sobel
+from recio.ops._conv._choice import Conv2dPlan
+from recio.ops._conv._conv2d import conv2d, conv2d_plan
+from recio.ops._filters._blur import gaussian_blur
+from recio.ops._filters._normalize import normalize
+from recio.ops._filters._stencil import sharpen, sobel
 from recio.ops._flip import flip
 from recio.ops._logic import (
     equal,

@@ -1,26 +1,8 @@
-// Copies out of strided views. A flip is the copy of a view whose strides are negated.
-// Elements are moved as unsigned integers of their size.
-#include "_layout.cuh"
+// Flipping chosen samples. Elements are moved as unsigned integers of their size.
+#include "_core/_layout.cuh"
 
-template <typename In, typename Out> struct CopyArgs {
-    const typename In::Type* in_base;
-    typename Out::Type* out_base;
-    int64 count;
-    In in;
-    Out out;
-};
-
-// Launch: as `fill` says.
-// Writes: every element of `out`, once.
-template <typename In, typename Out, int N, int DEPTH>
-__global__ void __launch_bounds__(THREADS) copy(const CopyArgs<In, Out> p) {
-    fill<N, DEPTH>(
-        p.out, p.out_base, p.count,
-        [&](int64 first) { return p.in.template load<N>(p.in_base, first); },
-        [&](int64 i) { return p.in.at(p.in_base, i); });
-}
-
-template <typename Mask, typename Flipped, typename Plain, typename Out> struct FlipSamplesArgs {
+template <typename Mask, typename Flipped, typename Plain, typename Out>
+struct FlipSamplesArgs {
     const typename Plain::Type* in_base;
     const typename Mask::Type* mask_base;
     typename Out::Type* out_base;

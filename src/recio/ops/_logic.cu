@@ -1,12 +1,13 @@
 // Comparisons and logical operators over broadcast operands.
-#include "_layout.cuh"
+#include "_core/_layout.cuh"
 
 // A 65-bit integer, in which int64 and uint64 compare exactly.
 struct int65 {
     bool negative;
     uint64 low;
 
-    template <typename T> INLINE explicit int65(T value) : negative(is_signed<T> && int64(value) < 0), low(value) {}
+    template <typename T>
+    INLINE explicit int65(T value) : negative(is_signed<T> && int64(value) < 0), low(value) {}
     INLINE bool operator==(int65 b) const { return negative == b.negative && low == b.low; }
     INLINE bool operator<(int65 b) const { return negative == b.negative ? low < b.low : negative; }
     INLINE bool operator<=(int65 b) const { return !(b < *this); }
@@ -15,17 +16,25 @@ struct int65 {
 // The host turns greater and greater_equal round, and logical_xor is NOT_EQUAL on bool.
 enum Test { EQUAL, NOT_EQUAL, LESS, LESS_EQUAL, AND, OR };
 
-template <Test TEST, typename Common, typename A, typename B> INLINE bool holds(A first, B second) {
+template <Test TEST, typename Common, typename A, typename B>
+INLINE bool holds(A first, B second) {
     const Common a = convert<Common>(first), b = convert<Common>(second);
-    if constexpr (TEST == EQUAL) return is_equal(a, b);
-    else if constexpr (TEST == NOT_EQUAL) return !is_equal(a, b);
-    else if constexpr (TEST == LESS) return is_less(a, b);
-    else if constexpr (TEST == LESS_EQUAL) return is_less_equal(a, b);
-    else if constexpr (TEST == AND) return a & b;
-    else return a | b;
+    if constexpr (TEST == EQUAL)
+        return is_equal(a, b);
+    else if constexpr (TEST == NOT_EQUAL)
+        return !is_equal(a, b);
+    else if constexpr (TEST == LESS)
+        return is_less(a, b);
+    else if constexpr (TEST == LESS_EQUAL)
+        return is_less_equal(a, b);
+    else if constexpr (TEST == AND)
+        return a & b;
+    else
+        return a | b;
 }
 
-template <typename A, typename B, typename Out> struct CompareArgs {
+template <typename A, typename B, typename Out>
+struct CompareArgs {
     const typename A::Type* a_base;
     const typename B::Type* b_base;
     bool* out_base;

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from recio.ops._arrays import Array, Scalar
-from recio.ops._devices import Device
-from recio.ops._dispatch import Operator, Plan, run, run_into
-from recio.ops._dtypes import FLOATS, ITEMSIZE, SIGNED, dtype_name, encoded
-from recio.ops._launch import Launch, fill_launch
-from recio.ops._views import Operand, Shape, View, run_length
+from recio.ops._core._arrays import Array, Scalar
+from recio.ops._core._devices import Device
+from recio.ops._core._dispatch import Operator, run
+from recio.ops._core._dtypes import FLOATS, ITEMSIZE, SIGNED, dtype_name, encoded
+from recio.ops._core._launch import Launch, Plan, fill_launch
+from recio.ops._core._out import check_out
+from recio.ops._core._views import Operand, Shape, View, run_length
 
 # The kernel's test for each operator, and whether the operands change places.
 _TESTS = {
@@ -81,9 +82,7 @@ def _apply(options: tuple[str], a: Array, b: Array, out: Array) -> Array:
             b = as_scalar(_number(b), a.dtype, options[0])
         elif _is_number(a) and hasattr(b, "dtype"):
             a = as_scalar(_number(a), b.dtype, options[0])
-        elif a is None or b is None:
-            raise TypeError("expected an array or a number, not None")
-    return run(_LOGIC, options, a, b) if out is None else run_into(_LOGIC, options, a, b, out)
+    return run(_LOGIC, options, a, b, out)
 
 
 def _is_number(value: Any) -> bool:
@@ -97,9 +96,9 @@ def _number(value: Any) -> Any:
 @functools.lru_cache(maxsize=256, typed=True)
 def as_scalar(number: Any, other_dtype: Any, name: str) -> Scalar:
     """A number as the operator sees it beside an array. A Python number takes the array's type if it can."""
-    other, value = dtype_name(other_dtype), number
+    other = dtype_name(other_dtype)
     if name.startswith("logical") or isinstance(number, bool):
-        dtype, value = "bool", bool(number)
+        dtype, number = "bool", bool(number)
     elif isinstance(number, np.generic):
         dtype = dtype_name(number.dtype)
     elif other in FLOATS:
@@ -109,8 +108,8 @@ def as_scalar(number: Any, other_dtype: Any, name: str) -> Scalar:
     else:
         dtype = "int64" if other == "bool" else other
         if not np.iinfo(dtype).min <= number <= np.iinfo(dtype).max:
-            dtype, value = "float64", math.inf if number > 0 else -math.inf  # which compares the same
-    bits = int.from_bytes(encoded(value, dtype).tobytes(), "little")
+            dtype, number = "float64", math.inf if number > 0 else -math.inf  # which compares the same
+    bits = int.from_bytes(encoded(number, dtype).tobytes(), "little")
     if dtype == "bfloat16":  # only some versions of ml_dtypes would round it for the twin
         number = np.uint32(bits << 16).view(np.float32)
     return Scalar(dtype, bits, number)
@@ -133,10 +132,8 @@ def _result_shape(a: Shape, b: Shape, out: View | NDArray[Any] | None) -> Shape:
         shape = np.broadcast_shapes(a, b)
     except ValueError:
         raise ValueError(f"shapes {a} and {b} cannot be broadcast together") from None
-    if out is not None and out.shape != shape:
-        raise ValueError(f"out= has shape {out.shape}, but the result has shape {shape}")
-    if out is not None and dtype_name(out.dtype) != "bool":
-        raise TypeError(f"out= has dtype {out.dtype}, but the result is bool")
+    if out is not None:
+        check_out(out, shape, "bool")
     return shape
 
 
@@ -153,7 +150,7 @@ def result_view(a: View, b: View, out: View | None) -> View:
     return View.dense("bool", shape, next(orders, None)) if out is None else out
 
 
-def compare_launch(name: str, a: View, b: View, out: View) -> Launch:
+def _launch(name: str, a: View, b: View, out: View) -> Launch:
     """Takes the addresses of a, b and out; of b, a and out if the operator's operands change places."""
     test, swapped = _TESTS[name]
     common = "bool" if name.startswith("logical") else common_type(a.dtype, b.dtype)
@@ -167,7 +164,7 @@ def compare_launch(name: str, a: View, b: View, out: View) -> Launch:
 
 def _plan(device: Device, a: View, b: View, out: View | None, name: str) -> Plan:
     view = result_view(a, b, out)
-    launch, stream, swapped = compare_launch(name, a, b, view), device.stream, _TESTS[name][1]
+    launch, stream, swapped = _launch(name, a, b, view), device.stream, _TESTS[name][1]
     allocate = device.allocator(view) if out is None else None
 
     def compare(a: int, b: int, out: int) -> Array:
@@ -182,4 +179,4 @@ def _plan(device: Device, a: View, b: View, out: View | None, name: str) -> Plan
     return compare
 
 
-_LOGIC = Operator(_twin, _plan, 3, has_out=True)
+_LOGIC = Operator(_twin, _plan, ("a", "b"), has_out=True)

@@ -1,48 +1,62 @@
 // Inclusive scans. An element is cast to the output's type and then accumulated in Op::Type.
 // The order of the operations depends only on the shape, so float results repeat exactly.
-#include "_layout.cuh"
+#include "_core/_layout.cuh"
 
-template <typename T> struct Sum {
+template <typename T>
+struct Sum {
     using Type = T;
     static INLINE T identity() { return is_float<T> ? T(-0.0) : T(0); }
     static INLINE T apply(T a, T b) {
-        if constexpr (is_float<T>) return a + b;
-        else return T(uint64(a) + uint64(b));
+        if constexpr (is_float<T>)
+            return a + b;
+        else
+            return T(uint64(a) + uint64(b));
     }
 };
 
-template <typename T> struct Product {
+template <typename T>
+struct Product {
     using Type = T;
     static INLINE T identity() { return T(1); }
     static INLINE T apply(T a, T b) {
-        if constexpr (is_float<T>) return a * b;
-        else return T(uint64(a) * uint64(b));
+        if constexpr (is_float<T>)
+            return a * b;
+        else
+            return T(uint64(a) * uint64(b));
     }
 };
 
-template <typename T> INLINE T highest() {
-    if constexpr (is_float<T>) return bit_cast<double>(0x7ffULL << 52);
-    else return T(~0ULL >> (64 - 8 * sizeof(T) + is_signed<T>));
+template <typename T>
+INLINE T highest() {
+    if constexpr (is_float<T>)
+        return bit_cast<double>(0x7ffULL << 52);
+    else
+        return T(~0ULL >> (64 - 8 * sizeof(T) + is_signed<T>));
 }
 
 // As in NumPy, a NaN wins against everything.
-template <typename T> struct Max {
+template <typename T>
+struct Max {
     using Type = T;
     static INLINE T identity() {
-        if constexpr (is_float<T>) return -highest<T>();
-        else return ~highest<T>();
+        if constexpr (is_float<T>)
+            return -highest<T>();
+        else
+            return ~highest<T>();
     }
     static INLINE T apply(T a, T b) { return a > b || a != a ? a : b; }
 };
 
-template <typename T> struct Min {
+template <typename T>
+struct Min {
     using Type = T;
     static INLINE T identity() { return highest<T>(); }
     static INLINE T apply(T a, T b) { return a < b || a != a ? a : b; }
 };
 
 // Combines the lanes that are a multiple of STEP apart.
-template <typename Op, int STEP = 1> INLINE typename Op::Type reduce_warp(typename Op::Type value) {
+template <typename Op, int STEP = 1>
+INLINE typename Op::Type reduce_warp(typename Op::Type value) {
 #pragma unroll
     for (int d = STEP; d < 32; d *= 2) value = Op::apply(value, __shfl_xor_sync(ALL_LANES, value, d));
     return value;
@@ -57,15 +71,19 @@ enum State : uint32 { EMPTY, TOTAL, PREFIX };
 struct Slot {
     volatile uint64 low, high;
 
-    template <typename T> INLINE void publish(State state, T value) {
+    template <typename T>
+    INLINE void publish(State state, T value) {
         const auto halves = bit_cast<Run<uint32, sizeof(T) / 4>>(value);
         low = uint64(halves[0]) << 32 | state;
         if constexpr (sizeof(T) > 4) high = uint64(halves[1]) << 32 | state;
     }
-    template <typename T> INLINE State read(T& value) const {
+    template <typename T>
+    INLINE State read(T& value) const {
         const uint64 first = low, second = sizeof(T) > 4 ? uint64(high) : first;
-        if constexpr (sizeof(T) > 4) value = bit_cast<T>(first >> 32 | second >> 32 << 32);
-        else value = T(first >> 32);
+        if constexpr (sizeof(T) > 4)
+            value = bit_cast<T>(first >> 32 | second >> 32 << 32);
+        else
+            value = T(first >> 32);
         return uint32(first) == uint32(second) ? State(uint32(first)) : EMPTY;
     }
 };
@@ -89,7 +107,8 @@ INLINE typename Op::Type groups_before(const Slot* groups, int64 group, int64 gr
     return result;
 }
 
-template <typename In, typename Out> struct RowArgs {
+template <typename In, typename Out>
+struct RowArgs {
     const typename In::Type* in_base;
     typename Out::Type* out_base;
     Slot* slots;  // zeroed: the ticket counter, a slot for each tile, then one for each group
@@ -165,7 +184,8 @@ __global__ void __launch_bounds__(THREADS) scan_rows(const RowArgs<In, Out> p) {
         const int64 other = group * 32 + lane;
         T before = Op::identity();
         if (other < tile && (other + 1) * TILE > row_start(tile_first))
-            while (tiles[other].read(before) == EMPTY) {}
+            while (tiles[other].read(before) == EMPTY) {
+            }
         before = reduce_warp<Op>(before);
         if (last_row < tile_first) total = Op::apply(before, total);
         if (lane == 0) from_tiles = before;
@@ -221,13 +241,14 @@ __global__ void __launch_bounds__(THREADS) scan_rows(const RowArgs<In, Out> p) {
 
 // ---- Along any other axis ---------------------------------------------------------------------
 
-template <typename T, typename In, typename Out> struct ColumnArgs {
+template <typename T, typename In, typename Out>
+struct ColumnArgs {
     const typename In::Type* in_base;
     typename Out::Type* out_base;
     T* totals;  // [parts, columns]
     int64 rows, columns, part_rows, in_stride, out_stride;
     Divisor warps_per_part;
-    In in;    // these two give the top of each column
+    In in;  // these two give the top of each column
     Out out;
 };
 

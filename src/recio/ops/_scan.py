@@ -9,14 +9,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from recio.ops._arrays import Array
-from recio.ops._devices import Device
-from recio.ops._dispatch import Operator, Plan, run, run_into
-from recio.ops._dtypes import FLOATS, ITEMSIZE, SIGNED, UNSIGNED, dtype_name, numpy_dtype
-from recio.ops._launch import BUSY_THREADS, THREADS, Launch
-from recio.ops._views import Operand, View, ceil_div, checked_axis, divisor, run_length
+from recio.ops._core._arrays import Array
+from recio.ops._core._devices import Device
+from recio.ops._core._dispatch import Operator, run
+from recio.ops._core._dtypes import FLOATS, ITEMSIZE, SIGNED, UNSIGNED, dtype_name, numpy_dtype
+from recio.ops._core._launch import BUSY_THREADS, THREADS, Launch, Plan
+from recio.ops._core._out import check_out
+from recio.ops._core._views import Operand, View, axis_option, ceil_div, checked_axis, divisor, run_length
 
 _UFUNCS = {"Sum": np.add, "Product": np.multiply, "Max": np.maximum, "Min": np.minimum}
+_TWIN_PIECE = 2**15  # elements
 _SLOT_BYTES = 16
 _THREAD_ELEMENTS = 32  # that a thread of scan_rows holds; half as many if they have 8 bytes
 _COLUMN_STEPS = 64  # the fewest steps down a column that are worth a part of their own
@@ -26,28 +28,24 @@ def cumsum(x: Array, axis: int | None = None, dtype: Any = None, out: Array = No
     """The running sum along `axis`, or over the flattened array.
 
     As in NumPy, bool and integers give 64-bit integers unless `dtype` or `out` says otherwise.
+    Floats are accumulated in float64, and each result is rounded once.
     """
-    return _scan("Sum", x, axis, dtype, out)
+    return run(_SCAN, ("Sum", axis_option(axis), dtype), x, None, out)
 
 
 def cumprod(x: Array, axis: int | None = None, dtype: Any = None, out: Array = None) -> Array:
     """The running product along `axis`, or over the flattened array. Types are as for `cumsum`."""
-    return _scan("Product", x, axis, dtype, out)
+    return run(_SCAN, ("Product", axis_option(axis), dtype), x, None, out)
 
 
 def cummax(x: Array, axis: int | None = None, dtype: Any = None, out: Array = None) -> Array:
     """The running maximum along `axis`, or over the flattened array. It stays NaN after a NaN."""
-    return _scan("Max", x, axis, dtype, out)
+    return run(_SCAN, ("Max", axis_option(axis), dtype), x, None, out)
 
 
 def cummin(x: Array, axis: int | None = None, dtype: Any = None, out: Array = None) -> Array:
     """The running minimum along `axis`, or over the flattened array. It stays NaN after a NaN."""
-    return _scan("Min", x, axis, dtype, out)
-
-
-def _scan(op: str, x: Array, axis: int | None, dtype: Any, out: Array) -> Array:
-    options = (op, axis, dtype)
-    return run(_SCAN, options, x) if out is None else run_into(_SCAN, options, x, out)
+    return run(_SCAN, ("Min", axis_option(axis), dtype), x, None, out)
 
 
 def _result(
@@ -62,10 +60,8 @@ def _result(
     name = dtype_name(dtype if dtype is not None else x.dtype if out is None else out.dtype)
     if dtype is None and out is None and op in ("Sum", "Product") and name not in FLOATS:
         name = "uint64" if name in UNSIGNED else "int64"
-    if out is not None and out.shape != shape:
-        raise ValueError(f"out= has shape {out.shape}, but the result has shape {shape}")
-    if out is not None and dtype_name(out.dtype) != name:
-        raise TypeError(f"out= has dtype {out.dtype}, but dtype= asks for {name}")
+    if out is not None:
+        check_out(out, shape, name)
     return View.dense(name, shape), axis
 
 
@@ -73,9 +69,29 @@ def _twin(x: NDArray[Any], out: NDArray[Any] | None, op: str, axis: int | None, 
     view, axis = _result(x, out, op, axis, dtype)
     result = np.empty(view.shape, numpy_dtype(view.dtype)) if out is None else out
     # Casting into the result and scanning it in place saves the copy that NumPy's own cast would make.
-    np.copyto(result, x.reshape(view.shape), casting="unsafe")
+    np.copyto(result.reshape(x.shape), x, casting="unsafe")
     with np.errstate(over="ignore", invalid="ignore"):
-        return _UFUNCS[op].accumulate(result, axis or 0, dtype=result.dtype, out=result)
+        if op in ("Sum", "Product") and view.dtype in FLOATS and view.itemsize < 8:
+            _accumulate_in_float64(_UFUNCS[op], np.moveaxis(result, axis or 0, 0))
+        else:
+            _UFUNCS[op].accumulate(result, axis or 0, dtype=result.dtype, out=result)
+    return result
+
+
+def _accumulate_in_float64(ufunc: np.ufunc, rows: NDArray[Any]) -> None:
+    """Scans axis 0 in place, a piece at a time, rounding each result once as the kernels do."""
+    row_size = math.prod(rows.shape[1:])
+    if row_size > _TWIN_PIECE:
+        for half in np.array_split(rows, 2, 1 + int(np.argmax(rows.shape[1:]))):
+            _accumulate_in_float64(ufunc, half)
+        return
+    step, carry = _TWIN_PIECE // max(row_size, 1), None
+    for start in range(0, len(rows), step):
+        piece = rows[start : start + step].astype(np.float64)
+        if carry is not None:
+            piece[0] = ufunc(carry, piece[0])
+        rows[start : start + step] = ufunc.accumulate(piece, out=piece)
+        carry = piece[-1]
 
 
 def _accumulator(op: str, dtype: str) -> tuple[str, str]:
@@ -167,7 +183,7 @@ def _plan(device: Device, x: View, out: View | None, op: str, axis: int | None, 
     view, axis = _result(x, out, op, axis, dtype)
     if out is not None:
         scan = scanner(device, op, x, out, axis)
-        return lambda x, out, _: scan(x, out)
+        return lambda x, _, out: scan(x, out)
     scan, allocate = scanner(device, op, x, view, axis), device.allocator(view)
 
     def scan_into_new(x: int, _b: int, _c: int) -> Array:
@@ -178,4 +194,4 @@ def _plan(device: Device, x: View, out: View | None, op: str, axis: int | None, 
     return scan_into_new
 
 
-_SCAN = Operator(_twin, _plan, 2, has_out=True)
+_SCAN = Operator(_twin, _plan, has_out=True)

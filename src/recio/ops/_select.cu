@@ -2,13 +2,14 @@
 //
 // The input is cut into a few thousand spans at most, and their counts are the only scratch.
 // A Selector says which elements are selected. An Action does something with each Pick.
-#include "_layout.cuh"
+#include "_core/_layout.cuh"
 
 [[maybe_unused]] constexpr int TILE = 32 * THREADS;  // a thread holds 32 flags
 
 // ---- Selectors --------------------------------------------------------------------------------
 
-template <typename X> struct NonZero {
+template <typename X>
+struct NonZero {
     using Type = typename X::Type;
     static constexpr bool IS_BYTES = X::IS_PACKED && sizeof(Type) == 1;
     X x;
@@ -16,7 +17,8 @@ template <typename X> struct NonZero {
     INLINE bool test(const Type* base, int64 i) const { return convert<bool>(x.at(base, i)); }
 };
 
-template <typename X> struct RunStart {
+template <typename X>
+struct RunStart {
     using Type = typename X::Type;
     static constexpr bool IS_BYTES = false;
     X x;
@@ -83,7 +85,8 @@ INLINE int64 sum_block(int64 value) {
     return total;
 }
 
-template <typename Selector> struct CountArgs {
+template <typename Selector>
+struct CountArgs {
     const typename Selector::Type* base;
     uint64* counts;
     int64 count, span;
@@ -99,11 +102,14 @@ __global__ void __launch_bounds__(THREADS) count_spans(const CountArgs<Selector>
     for (int64 first = begin; first < end; first += TILE) found += __popc(read_flags(p.selector, p.base, first, end));
     found = sum_block(found);
     if (threadIdx.x > 0) return;
-    if (ONE_TOTAL) atomicAdd(p.counts, uint64(found));
-    else p.counts[blockIdx.x] = found;
+    if (ONE_TOTAL)
+        atomicAdd(p.counts, uint64(found));
+    else
+        p.counts[blockIdx.x] = found;
 }
 
-template <typename Kept, typename Reduced> struct CountAxesArgs {
+template <typename Kept, typename Reduced>
+struct CountAxesArgs {
     const typename Kept::Type* base;
     uint64* counts;  // zeroed
     int64 length, part_length;
@@ -146,7 +152,8 @@ struct Pick {
 };
 
 // Writes coordinates: out is [RANK, total] if BY_AXIS, else [total, RANK].
-template <int RANK, bool BY_AXIS> struct Coordinates {
+template <int RANK, bool BY_AXIS>
+struct Coordinates {
     static constexpr bool IS_WIDE = false;
     Divisor sizes[RANK];
 
@@ -158,19 +165,22 @@ template <int RANK, bool BY_AXIS> struct Coordinates {
     }
 };
 
-// out[rank] = first[index]
-template <typename X> struct Take {
+// out[rank] = first[index] if TAKES, else out[index] = first[rank]
+template <typename X, bool TAKES>
+struct Move {
     using T = typename X::Type;
     static constexpr bool IS_WIDE = false;
     X x;
 
     INLINE void act(const Targets& to, const void*, Pick pick) const {
-        static_cast<T*>(to.out)[pick.rank] = x.at(static_cast<const T*>(to.first), pick.index);
+        const int64 from = TAKES ? pick.index : pick.rank, into = TAKES ? pick.rank : pick.index;
+        static_cast<T*>(to.out)[into] = x.at(static_cast<const T*>(to.first), from);
     }
 };
 
 // out[layer, rank, :] = first[layer, index, :], in runs of N.
-template <typename X, int N> struct TakeSlices {
+template <typename X, int N>
+struct TakeSlices {
     using T = typename X::Type;
     static constexpr bool IS_WIDE = true;
     int64 layers, length;
@@ -185,20 +195,10 @@ template <typename X, int N> struct TakeSlices {
     }
 };
 
-// out[index] = first[rank]
-template <typename X> struct Put {
-    using T = typename X::Type;
-    static constexpr bool IS_WIDE = false;
-    X source;
-
-    INLINE void act(const Targets& to, const void*, Pick pick) const {
-        static_cast<T*>(to.out)[pick.index] = source.at(static_cast<const T*>(to.first), pick.rank);
-    }
-};
-
 // out[rank] = the run's value. The other two are zeroed, or null if they are not wanted:
 // `first` gets a 1 where a later run starts, and `second` each run's length.
-template <typename X> struct Runs {
+template <typename X>
+struct Runs {
     using T = typename X::Type;
     static constexpr bool IS_WIDE = false;
     int64 count;
@@ -210,14 +210,17 @@ template <typename X> struct Runs {
         if (to.first && rank > 0) static_cast<int64*>(to.first)[index] = 1;
         if (uint64* const lengths = static_cast<uint64*>(to.second)) {
             // A run that leaves its tile gets its start from this block and its end from another.
-            if (pick.gap > 0) lengths[rank] = pick.gap;
-            else atomicAdd(lengths + rank, uint64(rank == to.total - 1 ? count - index : -index));
+            if (pick.gap > 0)
+                lengths[rank] = pick.gap;
+            else
+                atomicAdd(lengths + rank, uint64(rank == to.total - 1 ? count - index : -index));
             if (pick.leads_tile && rank > 0) atomicAdd(lengths + rank - 1, uint64(index));
         }
     }
 };
 
-template <typename Selector, typename Action> struct ActArgs {
+template <typename Selector, typename Action>
+struct ActArgs {
     const typename Selector::Type* base;
     const int64* counts;
     Targets targets;

@@ -12,25 +12,26 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from recio.ops._arrays import Array
-from recio.ops._devices import Device
-from recio.ops._dispatch import Operator, Plan, run
-from recio.ops._dtypes import dtype_name
-from recio.ops._flip import copy_launch
-from recio.ops._launch import BUSY_THREADS, THREADS, Launch
-from recio.ops._scan import scanner
-from recio.ops._views import (
+from recio.ops._core._arrays import Array
+from recio.ops._core._copy import copy_launch
+from recio.ops._core._devices import Device
+from recio.ops._core._dispatch import Operator, run
+from recio.ops._core._dtypes import dtype_name
+from recio.ops._core._launch import BUSY_THREADS, THREADS, Launch, Plan
+from recio.ops._core._views import (
     Operand,
     Shape,
     View,
     Words,
     access,
+    axis_option,
     ceil_div,
     checked_axes,
     checked_axis,
     divisor,
     run_length,
 )
+from recio.ops._scan import scanner
 
 _TILE = 32 * THREADS
 _MAX_SPANS = 4096
@@ -53,7 +54,7 @@ def argwhere(x: Array) -> Array:
 
 def count_nonzero(x: Array, axis: int | Sequence[int] | None = None, *, keepdims: bool = False) -> Array:
     """How many elements are non-zero, in all or along `axis`, as int64. It does not wait for the GPU."""
-    return run(_COUNT, (tuple(axis) if isinstance(axis, list) else axis, keepdims), x)
+    return run(_COUNT, (axis_option(axis), keepdims), x)
 
 
 def boolean_mask(x: Array, mask: Array, axis: int = 0) -> Array:
@@ -61,7 +62,7 @@ def boolean_mask(x: Array, mask: Array, axis: int = 0) -> Array:
 
     The mask has the shape of one or more axes of `x`, starting at `axis`. They become one axis.
     """
-    return run(_TAKE, (axis,), x, mask)
+    return run(_TAKE, (axis_option(axis),), x, mask)
 
 
 def masked_scatter(x: Array, mask: Array, source: Array) -> Array:
@@ -201,12 +202,12 @@ def _take_twin(x: NDArray[Any], mask: NDArray[Any], axis: int) -> Any:
     return np.ascontiguousarray(x[(*index, mask.astype(bool, copy=False))])
 
 
-def take_launch(selection: Selection, x: View, layers: int, slice_size: int) -> Launch:
+def _take_launch(selection: Selection, x: View, layers: int, slice_size: int) -> Launch:
     """For an x of `layers` x the selection's size x `slice_size` elements."""
     x = x.as_bits()
     if layers == slice_size == 1:
         operand = Operand.of(x)
-        return selection.act_launch(f"Take<{operand.type}>", operand.words)
+        return selection.act_launch(f"Move<{operand.type}, true>", operand.words)
     length = math.gcd(run_length(x), slice_size)
     while length > 1 and access(x, length) != "FORWARD":
         length //= 2
@@ -220,7 +221,7 @@ def take_launch(selection: Selection, x: View, layers: int, slice_size: int) -> 
 def _plan_take(device: Device, x: View, mask: View, axis: int) -> Plan:
     before, after = _split_at_mask(x.shape, mask.shape, axis)
     selection, dtype, has_data = Selection(mask), x.dtype, x.size > 0
-    launch = take_launch(selection, x, math.prod(before), math.prod(after))
+    launch = _take_launch(selection, x, math.prod(before), math.prod(after))
 
     def take(x: int, mask: int, _: int) -> Array:
         total, _counts, counts = selection.count(device, mask)
@@ -260,13 +261,10 @@ def _put_twin(x: NDArray[Any], mask: NDArray[Any], source: NDArray[Any]) -> NDAr
 def _plan_put(device: Device, x: View, mask: View, source: View) -> Plan:
     _check_put(x, mask.shape, source)
     view = View.dense(x.dtype, x.shape)
-    selection, operand, available = (
-        Selection(mask.broadcast(x.shape)),
-        Operand.of(source.as_bits()),
-        source.size,
-    )
+    selection, available = Selection(mask.broadcast(x.shape)), source.size
+    operand = Operand.of(source.as_bits())
     allocate, copy = device.allocator(view), copy_launch(x, view)
-    launch = selection.act_launch(f"Put<{operand.type}>", operand.words)
+    launch = selection.act_launch(f"Move<{operand.type}, false>", operand.words)
 
     def put(x: int, mask: int, source: int) -> Array:
         total, _counts, counts = selection.count(device, mask)
@@ -317,8 +315,8 @@ def _plan_runs(device: Device, x: View, with_inverse: bool, with_lengths: bool) 
     return find_runs
 
 
-_FIND = Operator(_find_twin, _plan_find, 1)
-_COUNT = Operator(_count_twin, _plan_count, 1)
-_TAKE = Operator(_take_twin, _plan_take, 2, parameters_from=1)
-_PUT = Operator(_put_twin, _plan_put, 3, parameters_from=1)
-_RUNS = Operator(_runs_twin, _plan_runs, 1)
+_FIND = Operator(_find_twin, _plan_find)
+_COUNT = Operator(_count_twin, _plan_count)
+_TAKE = Operator(_take_twin, _plan_take, ("x", "mask"), uploads=True)
+_PUT = Operator(_put_twin, _plan_put, ("x", "mask", "source"), uploads=True)
+_RUNS = Operator(_runs_twin, _plan_runs)

@@ -8,14 +8,14 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from recio.errors import DeviceError
-from recio.ops import _cudnn
-from recio.ops._conv_choice import Candidates, Conv2dPlan
-from recio.ops._devices import Device
-from recio.ops._dispatch import Cache
-from recio.ops._flip import copy_launch
-from recio.ops._images import CHANNELS_LAST, is_channels_last, strips
-from recio.ops._launch import THREADS, Launch, fill_launch
-from recio.ops._views import MAX_ALIGNMENT, Operand, View, ceil_div, divisor, run_length
+from recio.ops._conv import _cudnn
+from recio.ops._conv._choice import Candidates, Conv2dPlan
+from recio.ops._core._copy import copy_launch
+from recio.ops._core._devices import Device
+from recio.ops._core._dispatch import Cache
+from recio.ops._core._images import CHANNELS_LAST, is_channels_last, strips
+from recio.ops._core._launch import THREADS, Launch, fill_launch
+from recio.ops._core._views import MAX_ALIGNMENT, Operand, View, ceil_div, divisor, run_length
 from recio.pinned._cuda import cupy
 
 _WORKSPACE_UNIT = 512  # allocators round up to this, so plans do too
@@ -59,19 +59,11 @@ class Direct:
         bundles = ceil_div(group_filters, bundle)
         shape = (out.shape[0], groups * bundles, *out.shape[2:])
         count, strip_words = strips(shape, rows, problem.is_depthwise and is_channels_last(out))
-        sizes = (
-            *x.shape[2:],
-            out.shape[2],
-            w.shape[1],
-            group_filters,
-            *w.shape[2:],
-            *stride,
-            *padding,
-            *dilation,
-        )
-        words = (*sizes, 0 if bias is None else bias.strides[0], *divisor(bundles), *strip_words)
+        sizes = (*x.shape[2:], out.shape[2], w.shape[1], group_filters)
+        geometry = (*w.shape[2:], *stride, *padding, *dilation)
+        words = (*sizes, *geometry, 0 if bias is None else bias.strides[0], *divisor(bundles), *strip_words)
         self.launch = Launch(
-            "_conv.cu",
+            "_conv/_methods.cu",
             f"convolve<{x.dtype}, {bundle}, {rows}, {taps_y if sliding else 0}>",
             ceil_div(count, THREADS),
             4,
@@ -114,7 +106,9 @@ def bias_launch(bias: View, out: View) -> Launch:
     spread = bias._replace(shape=out.shape, strides=(0, bias.strides[0], 0, 0))
     added, written = (Operand.of(view.axes(out.memory_order()), length) for view in (spread, out))
     types = [added.type, written.type]
-    return fill_launch("_conv.cu", "add_bias", types, out.size, length, 2, added.words + written.words)
+    return fill_launch(
+        "_conv/_methods.cu", "add_bias", types, out.size, length, 2, added.words + written.words
+    )
 
 
 class Cudnn:

@@ -8,15 +8,17 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from recio.ops._dtypes import ITEMSIZE
+import numpy as np
+
+from recio.ops._core._dtypes import ITEMSIZE
 
 Shape = tuple[int, ...]
 Words = tuple[int, ...]
 
-VECTOR_BYTES = 16  # the widest load
+_VECTOR_BYTES = 16  # the widest load
 MAX_ALIGNMENT = 32  # plans tell no larger alignments apart
 
 
@@ -129,7 +131,7 @@ def access(view: View, run: int) -> str:
         return "STRIDED"
     if stride == 0:
         return "REPEAT"
-    word = min(run * view.itemsize, VECTOR_BYTES)
+    word = min(run * view.itemsize, _VECTOR_BYTES)
     lowest = view.start if stride > 0 else view.start - (run - 1)
     offsets = (lowest, *(stride for _, stride in outer))
     if abs(stride) > 1 or view.alignment % word or any(offset * view.itemsize % word for offset in offsets):
@@ -151,25 +153,40 @@ class Operand(NamedTuple):
 
 def run_length(*views: View) -> int:
     """How many elements fill one widest load or store of the views' widest type."""
-    return VECTOR_BYTES // max(view.itemsize for view in views)
+    return _VECTOR_BYTES // max(view.itemsize for view in views)
 
 
 def ceil_div(a: int, b: int) -> int:
     return -(-a // b)
 
 
-def checked_axis(axis: Any, ndim: int) -> int:
-    index = operator.index(axis)
-    if not -ndim <= index < ndim:
-        raise ValueError(f"axis {index} is out of bounds for an array of {ndim} dimensions")
-    return index % ndim
+def axis_option(axis: Any) -> int | Shape | None:
+    """An `axis` argument as plain integers, which a plan can be looked up by."""
+    if axis is None or type(axis) is int:
+        return axis
+    try:
+        return (
+            tuple(map(operator.index, axis))
+            if isinstance(axis, (tuple, list)) or np.ndim(axis)
+            else operator.index(axis)
+        )
+    except TypeError:
+        raise TypeError(f"axis={axis!r}: axes are integers") from None
 
 
-def checked_axes(axis: Any, ndim: int) -> Shape:
+def checked_axis(axis: int | Shape | None, ndim: int) -> int:
+    if not isinstance(axis, int):
+        raise TypeError(f"axis={axis}: expected one integer")
+    if not -ndim <= axis < ndim:
+        raise ValueError(f"axis {axis} is out of bounds for an array of {ndim} dimensions")
+    return axis % ndim
+
+
+def checked_axes(axis: int | Shape | None, ndim: int) -> Shape:
     """NumPy's `axis`: None for all of them, one, or a tuple."""
     if axis is None:
         return tuple(range(ndim))
-    axes = tuple(checked_axis(a, ndim) for a in (axis if isinstance(axis, Iterable) else [axis]))
+    axes = tuple(checked_axis(a, ndim) for a in (axis if isinstance(axis, tuple) else [axis]))
     if len(set(axes)) < len(axes):
         raise ValueError(f"axis={axis} repeats an axis")
     return axes

@@ -28,9 +28,13 @@ struct Divisor {
 };
 
 // Maps an index to an offset in elements. The innermost axis comes first.
-template <int RANK> struct Layout {
+template <int RANK>
+struct Layout {
     int64 start;
-    struct { Divisor size; int64 stride; } axes[RANK];
+    struct {
+        Divisor size;
+        int64 stride;
+    } axes[RANK];
 
     INLINE int64 offset(int64 index) const {
         int64 result = start;
@@ -41,21 +45,22 @@ template <int RANK> struct Layout {
 };
 
 // N elements with consecutive indices, moved to and from memory in words of up to 16 bytes.
-template <typename T, int N> struct Run {
+template <typename T, int N>
+struct Run {
     T items[N];
 
     INLINE T& operator[](int k) { return items[k]; }
     INLINE const T& operator[](int k) const { return items[k]; }
 };
 
-template <int BYTES> struct WordOf { using Type = uint4; };
-template <> struct WordOf<8> { using Type = uint2; };
-template <> struct WordOf<4> { using Type = uint32; };
-template <> struct WordOf<2> { using Type = uint16; };
-template <> struct WordOf<1> { using Type = uint8; };
+// The widest word that moves a run of this size.
+template <int BYTES>
+using WordOf =
+    Either<BYTES == 1, uint8, Either<BYTES == 2, uint16, Either<BYTES == 4, uint32, Either<BYTES == 8, uint2, uint4>>>>;
 
-template <int N, typename T> INLINE Run<T, N> load_aligned(const T* address) {
-    using Word = typename WordOf<N * sizeof(T)>::Type;
+template <int N, typename T>
+INLINE Run<T, N> load_aligned(const T* address) {
+    using Word = WordOf<N * sizeof(T)>;
     constexpr int WORDS = N * sizeof(T) / sizeof(Word);
     Run<Word, WORDS> words;
 #pragma unroll
@@ -64,14 +69,17 @@ template <int N, typename T> INLINE Run<T, N> load_aligned(const T* address) {
 }
 
 // The intrinsic is for global memory only. The compiler sometimes splits a plain store up again.
-template <bool GLOBAL = true, int N, typename T> INLINE void store_aligned(T* address, const Run<T, N>& run) {
-    using Word = typename WordOf<N * sizeof(T)>::Type;
+template <bool GLOBAL = true, int N, typename T>
+INLINE void store_aligned(T* address, const Run<T, N>& run) {
+    using Word = WordOf<N * sizeof(T)>;
     constexpr int WORDS = N * sizeof(T) / sizeof(Word);
     const auto words = bit_cast<Run<Word, WORDS>>(run);
 #pragma unroll
     for (int w = 0; w < WORDS; ++w) {
-        if constexpr (GLOBAL) __stwb(reinterpret_cast<Word*>(address) + w, words[w]);
-        else reinterpret_cast<Word*>(address)[w] = words[w];
+        if constexpr (GLOBAL)
+            __stwb(reinterpret_cast<Word*>(address) + w, words[w]);
+        else
+            reinterpret_cast<Word*>(address)[w] = words[w];
     }
 }
 
@@ -84,7 +92,8 @@ enum Access {
     SCALAR,    // there is no memory: the pointer's own bits are the value
 };
 
-template <typename T, int RANK, Access ACCESS> struct Operand {
+template <typename T, int RANK, Access ACCESS>
+struct Operand {
     using Type = T;
     static constexpr bool IS_PACKED = RANK == 1 && ACCESS == FORWARD;
     Layout<RANK> layout;
@@ -92,12 +101,15 @@ template <typename T, int RANK, Access ACCESS> struct Operand {
     INLINE int64 offset(int64 index) const { return IS_PACKED ? layout.start + index : layout.offset(index); }
 
     INLINE T at(const T* base, int64 index) const {
-        if constexpr (ACCESS == SCALAR) return bit_cast<Run<T, 8 / sizeof(T)>>(base)[0];
-        else return base[offset(index)];
+        if constexpr (ACCESS == SCALAR)
+            return bit_cast<Run<T, 8 / sizeof(T)>>(base)[0];
+        else
+            return base[offset(index)];
     }
 
     // Assumes: `first` is a multiple of N, and the whole run lies inside the array.
-    template <int N> INLINE Run<T, N> load(const T* base, int64 first) const {
+    template <int N>
+    INLINE Run<T, N> load(const T* base, int64 first) const {
         if constexpr (ACCESS == FORWARD) {
             return load_aligned<N>(base + offset(first));
         } else {
@@ -122,7 +134,8 @@ template <typename T, int RANK, Access ACCESS> struct Operand {
         }
     }
 
-    template <int N> INLINE void store(T* base, int64 first, const Run<T, N>& run) const {
+    template <int N>
+    INLINE void store(T* base, int64 first, const Run<T, N>& run) const {
         if constexpr (ACCESS == FORWARD) {
             store_aligned(base + offset(first), run);
         } else {
@@ -130,6 +143,16 @@ template <typename T, int RANK, Access ACCESS> struct Operand {
             for (int k = 0; k < N; ++k) base[offset(first + k)] = run[k];
         }
     }
+};
+
+// The argument of an element-wise kernel with one input.
+template <typename In, typename Out>
+struct UnaryArgs {
+    const typename In::Type* in_base;
+    typename Out::Type* out_base;
+    int64 count;
+    In in;
+    Out out;
 };
 
 // The body of an element-wise kernel: out[i] = element(i) for every i below `count`.

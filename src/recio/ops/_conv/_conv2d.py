@@ -2,23 +2,35 @@
 
 from __future__ import annotations
 
+import inspect
 import math
-import operator
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from recio._checks import integer
 from recio.errors import DeviceError
-from recio.ops._arrays import Array
-from recio.ops._conv_choice import Conv2dPlan
-from recio.ops._conv_gpu import Addresses, Method, Problem, choose
-from recio.ops._devices import Device
-from recio.ops._dispatch import Operator, Plan, run
-from recio.ops._dtypes import FLOATS, real_for
-from recio.ops._images import MAX_SIDE, Layout, check_images, nchw, nchw_array, pair, result_like, shape_in
-from recio.ops._views import Shape, View
+from recio.ops._conv._choice import Conv2dPlan
+from recio.ops._conv._methods import Addresses, Method, Problem, choose
+from recio.ops._core._arrays import Array
+from recio.ops._core._devices import Device
+from recio.ops._core._dispatch import Operator, run
+from recio.ops._core._dtypes import FLOATS, real_for
+from recio.ops._core._images import (
+    MAX_SIDE,
+    Layout,
+    check_images,
+    nchw,
+    nchw_array,
+    non_negative,
+    pair,
+    result_like,
+    shape_in,
+)
+from recio.ops._core._launch import Plan
+from recio.ops._core._views import Shape, View
 
 Tune = Literal["off", "limited_workspace", "fastest"]
 
@@ -51,23 +63,12 @@ def conv2d(
     return run(_CONV, (settings, False), x, w, bias)
 
 
-def conv2d_plan(
-    x: Array,
-    w: Array,
-    bias: Array = None,
-    stride: int | Sequence[int] = 1,
-    padding: int | Sequence[int] = 0,
-    dilation: int | Sequence[int] = 1,
-    groups: int = 1,
-    *,
-    layout: Layout = "NCHW",
-    workspace_limit_mb: float = 1024,
-    tune: Tune = "off",
-    allow_tf32: bool = True,
-) -> Conv2dPlan:
-    """What `conv2d` does with these arguments. Timed trials need memory for a result, which is dropped."""
-    settings = _settings(stride, padding, dilation, groups, layout, workspace_limit_mb, tune, allow_tf32)
-    plan: Conv2dPlan = run(_CONV, (settings, True), x, w, bias)
+def conv2d_plan(x: Array, w: Array, *arguments: Any, **options: Any) -> Conv2dPlan:
+    """What `conv2d` does with the same arguments. Timed trials need memory for a result, which is dropped."""
+    call = inspect.signature(conv2d).bind(x, w, *arguments, **options)
+    call.apply_defaults()
+    x, w, bias, *settings = call.arguments.values()
+    plan: Conv2dPlan = run(_CONV, (_settings(*settings), True), x, w, bias)
     return plan
 
 
@@ -87,28 +88,24 @@ def _settings(
 ) -> _Settings:
     if tune not in ("off", "limited_workspace", "fastest"):
         raise ValueError(f'tune={tune!r}: expected "off", "limited_workspace" or "fastest"')
-    if not limit_mb >= 0:
-        raise ValueError(f"workspace_limit_mb={limit_mb}: expected 0 or more")
-    if operator.index(groups) < 1:
-        raise ValueError(f"groups={groups}: expected at least 1")
+    limit_mb = non_negative("workspace_limit_mb", limit_mb, finite=False)
+    groups = integer("groups", groups, 1)
     geometry = pair("stride", stride, 1), pair("padding", padding, 0), pair("dilation", dilation, 1)
     limit_bytes = math.inf if tune == "fastest" else limit_mb * 2**20
-    return _Settings(*geometry, operator.index(groups), layout, limit_bytes, tune != "off", bool(tf32))
+    return _Settings(*geometry, groups, layout, limit_bytes, tune != "off", bool(tf32))
 
 
 def _result_shape(
     x: View | NDArray[Any],
-    w: View | NDArray[Any] | None,
+    w: View | NDArray[Any],
     bias: View | NDArray[Any] | None,
     settings: _Settings,
 ) -> Shape:
     """In NCHW."""
     layout, groups = settings.layout, settings.groups
     check_images(x, layout, FLOATS)
-    if w is None or w.ndim != 4 or 0 in w.shape[1:]:
-        raise ValueError(
-            f"w has shape {None if w is None else w.shape}: expected 4 axes, in the order of {layout}"
-        )
+    if w.ndim != 4 or 0 in w.shape[1:]:
+        raise ValueError(f"w has shape {w.shape}: expected 4 axes, in the order of {layout}")
     batch, channels, *sides = nchw(View.dense("bool", x.shape), layout).shape
     filters, group_channels, *taps = nchw(View.dense("bool", w.shape), layout).shape
     if channels != groups * group_channels or filters % groups:
@@ -190,4 +187,4 @@ def _plan(device: Device, x: View, w: View, bias: View | None, settings: _Settin
     return describe if only_plan else convolve
 
 
-_CONV = Operator(_twin, _plan, 3, parameters_from=1, casts_parameters=True)
+_CONV = Operator(_twin, _plan, ("x", "w", "bias"), optional="bias", uploads=True, casts_uploads=True)

@@ -1,7 +1,8 @@
 // Convolution without workspace, and the bias that follows cuDNN's.
-#include "_images.cuh"
+#include "../_core/_images.cuh"
 
-template <typename T> struct ConvArgs {
+template <typename T>
+struct ConvArgs {
     const T* x;
     const T* w;
     const T* bias;  // may be null
@@ -80,19 +81,11 @@ __global__ void __launch_bounds__(THREADS) convolve(const ConvArgs<T> p) {
     }
 }
 
-template <typename Bias, typename Out> struct BiasArgs {
-    const typename Bias::Type* bias_base;
-    typename Out::Type* out_base;
-    int64 count;
-    Bias bias;
-    Out out;
-};
-
-// out += bias
+// out += in, which is the bias broadcast to its shape.
 //
 // Launch: as `fill` says.
 template <typename Bias, typename Out, int N, int DEPTH>
-__global__ void __launch_bounds__(THREADS) add_bias(const BiasArgs<Bias, Out> p) {
+__global__ void __launch_bounds__(THREADS) add_bias(const UnaryArgs<Bias, Out> p) {
     using T = typename Out::Type;
     using Real = typename RealOf<T>::Type;
     const auto add = [](T a, T b) { return convert<T>(convert<Real>(a) + convert<Real>(b)); };
@@ -100,10 +93,10 @@ __global__ void __launch_bounds__(THREADS) add_bias(const BiasArgs<Bias, Out> p)
         p.out, p.out_base, p.count,
         [&](int64 first) {
             auto values = p.out.template load<N>(p.out_base, first);
-            const auto biases = p.bias.template load<N>(p.bias_base, first);
+            const auto biases = p.in.template load<N>(p.in_base, first);
 #pragma unroll
             for (int k = 0; k < N; ++k) values[k] = add(values[k], biases[k]);
             return values;
         },
-        [&](int64 i) { return add(p.out.at(p.out_base, i), p.bias.at(p.bias_base, i)); });
+        [&](int64 i) { return add(p.out.at(p.out_base, i), p.in.at(p.in_base, i)); });
 }

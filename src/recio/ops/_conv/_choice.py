@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Generic, Protocol, TypeVar
 
-from recio.ops._views import ceil_div
+from recio.ops._core._views import ceil_div
 
 _MOST_PARTS_FOR_THE_BEST = 16  # past this, launching the parts costs more than a lesser algorithm does
 _MOST_PARTS_IN_TRIALS = 64

@@ -8,31 +8,35 @@ from __future__ import annotations
 
 import struct
 from array import array
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from recio.ops._views import Words, ceil_div
+from recio.ops._core._devices import Device
+from recio.ops._core._views import View, Words, ceil_div
 from recio.pinned._cuda import cupy, kernel
 
+Plan = Callable[[int, int, int], Any]  # takes three addresses, 0 for an absent array, and returns the result
+
 THREADS = 256  # in every block, as in _layout.cuh
-FILL_DEPTH = 4  # runs for each thread of an element-wise kernel
+_FILL_DEPTH = 4  # runs for each thread of an element-wise kernel
 BUSY_THREADS = 1 << 18  # about what the largest GPUs hold at once
 
 
 class Launch:
-    """`name` from the file `source`. Its argument is `per_call` words given to each call, then `words`.
+    """The kernel `name` of the file `source`, whose path starts at recio/ops.
 
-    It compiles on the first call that has any work, and stays tied to that call's device.
+    Its argument is `per_call` words given to each call, then `words`. It compiles on the first call that
+    has any work, and stays tied to that call's device.
     """
 
     def __init__(
         self, source: str, name: str, blocks: int, per_call: int, words: Words, shared_bytes: int = 0
     ) -> None:
-        self.source = Path(__file__).with_name(source)
+        self.source = Path(__file__).parents[1] / source
         self.name = name
         self.blocks = blocks
         self.shared_bytes = shared_bytes
-        self.argument_bytes = 8 * (per_call + len(words))
         # The first word is the driver's list of arguments: one pointer, to the rest.
         self._block = array("Q", [0] * (1 + per_call) + [word % 2**64 for word in words])
         self._write = struct.Struct(f"{1 + per_call}Q").pack_into
@@ -55,6 +59,18 @@ def fill_launch(
     source: str, name: str, types: list[str], count: int, run: int, per_call: int, words: Words
 ) -> Launch:
     """An element-wise kernel `name<types..., N, DEPTH>`, whose planned words start with the count."""
-    depth = 1 if any("STRIDED" in text for text in types) and run > 4 else FILL_DEPTH
+    depth = 1 if any("STRIDED" in text for text in types) and run > 4 else _FILL_DEPTH
     name = f"{name}<{', '.join(types)}, {run}, {depth}>"
     return Launch(source, name, ceil_div(count, THREADS * depth * run), per_call, (count, *words))
+
+
+def into_new(device: Device, result: View, launch: Launch, inputs: int) -> Plan:
+    """The plan for one launch that takes the addresses of `inputs` arrays, and then that of a new result."""
+    allocate, stream = device.allocator(result), device.stream
+
+    def plan(*addresses: int) -> Any:
+        array, out = allocate()
+        launch(stream(), *addresses[:inputs], out)
+        return array
+
+    return plan

@@ -18,7 +18,7 @@ from typing import Any
 
 from recio import _system
 from recio.errors import DeviceError, RecioWarning
-from recio.ops._views import View
+from recio.ops._core._views import View
 
 _DATA_TYPES = {"float32": 0, "float64": 1, "float16": 2, "bfloat16": 9}
 _CROSS_CORRELATION = 1

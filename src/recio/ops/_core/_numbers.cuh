@@ -15,17 +15,38 @@ using uint32 = unsigned int;
 using uint64 = unsigned long long;
 using float32 = float;
 using float64 = double;
-struct float16 { uint16 bits; };
-struct bfloat16 { uint16 bits; };
+struct float16 {
+    uint16 bits;
+};
+struct bfloat16 {
+    uint16 bits;
+};
 
 #define INLINE __device__ __forceinline__
 
-template <typename A, typename B> constexpr bool is_same = false;
-template <typename A> constexpr bool is_same<A, A> = true;
-template <typename T> constexpr bool is_float = is_same<T, float32> || is_same<T, float64>;
-template <typename T> constexpr bool is_signed = T(-1) < T(0);
+template <typename A, typename B>
+constexpr bool is_same = false;
+template <typename A>
+constexpr bool is_same<A, A> = true;
+template <typename T>
+constexpr bool is_float = is_same<T, float32> || is_same<T, float64>;
+template <typename T>
+constexpr bool is_signed = T(-1) < T(0);
 
-template <typename To, typename From> INLINE To bit_cast(const From& value) {
+// std::conditional_t
+template <bool FIRST, typename A, typename B>
+struct Choice {
+    using Type = A;
+};
+template <typename A, typename B>
+struct Choice<false, A, B> {
+    using Type = B;
+};
+template <bool FIRST, typename A, typename B>
+using Either = typename Choice<FIRST, A, B>::Type;
+
+template <typename To, typename From>
+INLINE To bit_cast(const From& value) {
     static_assert(sizeof(To) == sizeof(From), "the sizes differ");
     To result;
     memcpy(&result, &value, sizeof(To));
@@ -33,7 +54,8 @@ template <typename To, typename From> INLINE To bit_cast(const From& value) {
 }
 
 // NumPy's astype.
-template <typename To, typename From> INLINE To convert(From value) {
+template <typename To, typename From>
+INLINE To convert(From value) {
     if constexpr (is_same<To, From>) {
         return value;
     } else if constexpr (is_same<From, float16>) {
@@ -73,9 +95,18 @@ template <typename To, typename From> INLINE To convert(From value) {
     }
 }
 
-template <typename T> INLINE bool is_equal(T a, T b) { return a == b; }
-template <typename T> INLINE bool is_less(T a, T b) { return a < b; }
-template <typename T> INLINE bool is_less_equal(T a, T b) { return a <= b; }
+template <typename T>
+INLINE bool is_equal(T a, T b) {
+    return a == b;
+}
+template <typename T>
+INLINE bool is_less(T a, T b) {
+    return a < b;
+}
+template <typename T>
+INLINE bool is_less_equal(T a, T b) {
+    return a <= b;
+}
 
 INLINE bool is_equal(float a, float b) {
     uint32 flag;
@@ -95,4 +126,7 @@ INLINE bool is_less_equal(float a, float b) {
 INLINE bool is_equal(float16 a, float16 b) { return is_equal(convert<float>(a), convert<float>(b)); }
 INLINE bool is_equal(bfloat16 a, bfloat16 b) { return is_equal(convert<float>(a), convert<float>(b)); }
 
-template <typename T> INLINE T smaller(T a, T b) { return a < b ? a : b; }
+template <typename T>
+INLINE T smaller(T a, T b) {
+    return a < b ? a : b;
+}

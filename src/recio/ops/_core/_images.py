@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Sequence
 from typing import Any, Literal
 
 from numpy.typing import NDArray
 
-from recio.ops._dtypes import FLOATS, dtype_name
-from recio.ops._views import Shape, View, Words, ceil_div, divisor
+from recio.ops._core._dtypes import FLOATS, dtype_name
+from recio.ops._core._views import Shape, View, Words, ceil_div, divisor
 
 Layout = Literal["NCHW", "NHWC"]
-PIXEL_TYPES = ("uint8", *FLOATS)
+_PIXEL_TYPES = ("uint8", *FLOATS)
 CHANNELS_LAST = (0, 2, 3, 1)  # as a memory order
 _TO_NCHW = {"NCHW": (0, 1, 2, 3), "NHWC": (0, 3, 1, 2)}
 MAX_SIDE = 2**30  # kernels count rows and columns in 32 bits
 
 
-def check_images(x: View | NDArray[Any], layout: str, dtypes: Sequence[str] = PIXEL_TYPES) -> None:
+def check_images(x: View | NDArray[Any], layout: str, dtypes: Sequence[str] = _PIXEL_TYPES) -> None:
     if layout not in _TO_NCHW:
         raise ValueError(f'layout={layout!r}: expected "NCHW" or "NHWC"')
     if x.ndim not in (3, 4):
@@ -79,3 +80,16 @@ def pair(name: str, value: Any, least: int) -> tuple[int, int]:
     if min(first, second) < least or max(first, second) > MAX_SIDE:
         raise ValueError(f"{name}={value!r}: expected values from {least} to {MAX_SIDE:,}")
     return first, second
+
+
+def non_negative(name: str, value: Any, *, finite: bool = True) -> float:
+    """An argument that is one number."""
+    try:
+        number = float(value)
+    except (TypeError, ValueError):
+        raise TypeError(f"{name}={value!r}: expected a number") from None
+    if not number >= 0 or (finite and number == math.inf):
+        raise ValueError(
+            f"{name}={value}: expected a {'finite ' if finite else ''}number that is not negative"
+        )
+    return number

@@ -1,7 +1,7 @@
 """A GPU as one framework sees it: that framework's current stream and its allocator.
 
 Results and scratch both come from the caller's framework. Its allocator reuses memory in stream
-order, so scratch may be dropped as soon as its kernel is queued.
+order, so scratch may be dropped as soon as its kernel is queued. Callers make the GPU current first.
 """
 
 from __future__ import annotations
@@ -9,27 +9,22 @@ from __future__ import annotations
 import functools
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from recio.errors import DeviceError
-from recio.ops._dtypes import encoded, numpy_dtype
-from recio.ops._views import Shape, View
-from recio.pinned._cuda import cupy
+from recio.ops._core._dtypes import encoded, numpy_dtype
+from recio.ops._core._views import Shape, View
+from recio.pinned._cuda import cupy, out_of_memory
 
 Allocation = tuple[Any, int]  # an array and its address
 
 
-def out_of_memory(dtype: str, shape: Shape) -> DeviceError:
-    nbytes = View.dense(dtype, shape).nbytes
-    return DeviceError(
-        f"out of memory: cannot allocate {nbytes:,} bytes ({nbytes / 2**20:,.0f} MiB) "
-        f"on the GPU for {dtype} values of shape {shape}"
-    )
+def _no_room(dtype: str, shape: Shape) -> DeviceError:
+    return out_of_memory(View.dense(dtype, shape).nbytes, f"{dtype} values of shape {shape} on the GPU")
 
 
 class Device(ABC):
@@ -74,18 +69,6 @@ class Device(ABC):
         runtime.streamSynchronize(stream)
         return values
 
-    @contextmanager
-    def current(self) -> Iterator[int]:
-        """Make this the thread's device, and give its context."""
-        cuda = cupy().cuda
-        previous = cuda.driver.ctxGetCurrent()
-        cuda.runtime.setDevice(self.ordinal)
-        try:
-            yield cuda.driver.ctxGetCurrent()
-        finally:
-            if previous:
-                cuda.driver.ctxSetCurrent(previous)
-
 
 class CupyDevice(Device):
     def __init__(self, ordinal: int) -> None:
@@ -97,7 +80,7 @@ class CupyDevice(Device):
         try:
             array = self._cupy.empty(shape, numpy_dtype(dtype))
         except self._cupy.cuda.memory.OutOfMemoryError as error:
-            raise out_of_memory(dtype, shape) from error
+            raise _no_room(dtype, shape) from error
         return array, array.data.ptr
 
     def allocator(self, view: View) -> Callable[[], Allocation]:
@@ -125,23 +108,25 @@ class TorchDevice(Device):
         try:
             tensor = self._torch.empty(shape, dtype=getattr(self._torch, dtype), device=self._device)
         except self._torch.cuda.OutOfMemoryError as error:
-            raise out_of_memory(dtype, shape) from error
+            raise _no_room(dtype, shape) from error
         return tensor, tensor.data_ptr()
 
     def allocator(self, view: View) -> Callable[[], Allocation]:
         make, failure = self._torch.empty_strided, self._torch.cuda.OutOfMemoryError
-        shape, strides, dtype, device = (
-            view.shape,
-            view.strides,
-            getattr(self._torch, view.dtype),
-            self._device,
-        )
+        shape, strides = view.shape, view.strides
+        dtype, device = getattr(self._torch, view.dtype), self._device
 
         def allocate() -> Allocation:
             try:
                 tensor = make(shape, strides, dtype=dtype, device=device)
             except failure as error:
-                raise out_of_memory(view.dtype, shape) from error
+                raise _no_room(view.dtype, shape) from error
             return tensor, tensor.data_ptr()
 
         return allocate
+
+
+@functools.cache
+def device_for(framework: str, ordinal: int) -> Device:
+    """JAX has neither a current stream nor an allocator to lend, so it gets CuPy's."""
+    return TorchDevice(ordinal) if framework == "torch" else CupyDevice(ordinal)

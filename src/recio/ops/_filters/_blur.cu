@@ -1,9 +1,8 @@
-// Filters that treat each channel alone. Each reads the image once and needs no workspace.
-#include "_images.cuh"
+// The Gaussian blur.
+#include "../_core/_images.cuh"
 
-// ---- Gaussian blur ----------------------------------------------------------------------------
-
-template <typename T, typename Sigma> struct BlurArgs {
+template <typename T, typename Sigma>
+struct BlurArgs {
     const T* in;
     const typename Sigma::Type* sigma_x_base;
     const typename Sigma::Type* sigma_y_base;
@@ -17,7 +16,8 @@ template <typename T, typename Sigma> struct BlurArgs {
 };
 
 // Unnormalised. The middle tap is set apart so that a sigma of 0 leaves the image as it is.
-template <typename Real> INLINE void write_gaussian(Real* weights, int taps, Real sigma) {
+template <typename Real>
+INLINE void write_gaussian(Real* weights, int taps, Real sigma) {
     for (int k = threadIdx.x; k < taps; k += THREADS) {
         const Real z = Real(k - taps / 2) / sigma;
         weights[k] = k == taps / 2 ? Real(1) : exp(Real(-0.5) * z * z);
@@ -102,100 +102,4 @@ __global__ void __launch_bounds__(THREADS) gaussian_blur(const BlurArgs<T, Sigma
         for (int j = 0; j < ROWS; ++j)
             if (top + j < int(p.height)) out[j * p.out_strides.y] = to_pixel<T>(sums[j] * scale);
     }
-}
-
-// ---- 3x3 filters ------------------------------------------------------------------------------
-
-enum Stencil { SOBEL_X, SOBEL_Y, SOBEL_MAGNITUDE, SHARPEN };
-
-template <typename In, typename Out> struct StencilArgs {
-    const In* in;
-    double factor;  // of SHARPEN
-    Out* out;
-    int64 height;
-    Strips strips;
-    Strides in_strides, out_strides;
-};
-
-// Launch: a thread for each strip of ROWS rows.
-// Writes: every element of `out`, once.
-template <Stencil STENCIL, typename In, typename Out, int ROWS>
-__global__ void __launch_bounds__(THREADS) filter_3x3(const StencilArgs<In, Out> p) {
-    using Real = typename RealOf<In>::Type;
-    if (global_thread() >= p.strips.count) return;
-    const Strip strip = p.strips.locate(global_thread());
-    const int height = p.height, width = p.strips.width.value, top = strip.index * ROWS;
-    // `reflect` for a coordinate that is at most one outside, or whose value is not used.
-    const auto inside = [](int i, int size) {
-        return size == 1 ? 0 : i < 0 ? 1 : i < size ? i : size - 2;
-    };
-
-    const In* const in = p.in + p.in_strides.offset(strip.n, strip.c, 0, 0);
-    Real v[ROWS + 2][3];
-#pragma unroll
-    for (int j = 0; j < ROWS + 2; ++j) {
-#pragma unroll
-        for (int k = 0; k < 3; ++k)
-            v[j][k] = convert<Real>(
-                in[inside(top + j - 1, height) * p.in_strides.y + inside(strip.x + k - 1, width) * p.in_strides.x]);
-    }
-
-    Out* const out = p.out + p.out_strides.offset(strip.n, strip.c, 0, strip.x);
-#pragma unroll
-    for (int j = 0; j < ROWS; ++j) {
-        const int y = top + j;
-        const Real *a = v[j], *b = v[j + 1], *c = v[j + 2];
-        Real result;
-        if constexpr (STENCIL == SHARPEN) {
-            const Real box = (a[0] + a[1] + a[2]) + (b[0] + b[1] + b[2]) + (c[0] + c[1] + c[2]);
-            Real smooth = (box + 4 * b[1]) * Real(1.0 / 13);
-            if constexpr (is_same<In, uint8>) smooth = rintf(smooth);
-            const bool border = y == 0 || y == height - 1 || strip.x == 0 || strip.x == width - 1;
-            result = border ? b[1] : b[1] + Real(1 - p.factor) * (smooth - b[1]);
-            if constexpr (is_same<In, uint8>) result = truncf(result);
-        } else {
-            const Real across = (a[2] - a[0]) + 2 * (b[2] - b[0]) + (c[2] - c[0]);
-            const Real down = (c[0] - a[0]) + 2 * (c[1] - a[1]) + (c[2] - a[2]);
-            result = STENCIL == SOBEL_X ? across : STENCIL == SOBEL_Y ? down : sqrt(across * across + down * down);
-        }
-        if (y < height) out[y * p.out_strides.y] = to_pixel<Out>(result);
-    }
-}
-
-// ---- Normalisation ----------------------------------------------------------------------------
-
-template <typename In, typename Channel, typename Out> struct NormalizeArgs {
-    const typename In::Type* in_base;
-    const typename Channel::Type* table;  // each channel's offset, then each channel's scale
-    typename Out::Type* out_base;
-    int64 count, channels;
-    In in;
-    Channel channel;
-    Out out;
-};
-
-// out = (in - offset) * scale
-//
-// Launch:  as `fill` says.
-// Matches: the NumPy twin exactly, but for float32 subnormals.
-template <typename In, typename Channel, typename Out, int N, int DEPTH>
-__global__ void __launch_bounds__(THREADS) normalize(const NormalizeArgs<In, Channel, Out> p) {
-    using Real = typename Channel::Type;
-    const auto apply = [](typename In::Type value, Real offset, Real scale) {
-        return convert<typename Out::Type>((convert<Real>(value) - offset) * scale);
-    };
-    fill<N, DEPTH>(
-        p.out, p.out_base, p.count,
-        [&](int64 first) {
-            const auto values = p.in.template load<N>(p.in_base, first);
-            const auto offsets = p.channel.template load<N>(p.table, first);
-            const auto scales = p.channel.template load<N>(p.table + p.channels, first);
-            Run<typename Out::Type, N> result;
-#pragma unroll
-            for (int k = 0; k < N; ++k) result[k] = apply(values[k], offsets[k], scales[k]);
-            return result;
-        },
-        [&](int64 i) {
-            return apply(p.in.at(p.in_base, i), p.channel.at(p.table, i), p.channel.at(p.table + p.channels, i));
-        });
 }

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from recio.ops._dtypes import ITEMSIZE, dtype_name, numpy_dtype
-from recio.ops._views import MAX_ALIGNMENT, View
+from recio.ops._core._dtypes import ITEMSIZE, dtype_name, numpy_dtype
+from recio.ops._core._views import MAX_ALIGNMENT, View
 
 Array = Any  # of any of the four frameworks
 Signature = tuple[Any, ...]  # everything that a plan depends on, as cheap to collect as possible
@@ -103,6 +103,8 @@ def to_numpy(array: Array) -> NDArray[Any]:
     if framework_of(array) == "torch" and dtype_name(array.dtype) == "bfloat16":
         array = array.view(sys.modules["torch"].int16).numpy().view(numpy_dtype("bfloat16"))
     result = np.asarray(array)
+    if result.dtype == object and not isinstance(array, (np.ndarray, list, tuple, int)):
+        raise TypeError(f"expected a NumPy, CuPy, torch or JAX array, not {type(array).__name__}")
     dtype_name(result.dtype)
     return result
 
@@ -127,4 +129,7 @@ def to_jax(array: Array, like: Array) -> Array:
     if array.size == 0:
         return jax.numpy.empty(array.shape, array.dtype, device=like.device)
     # JAX takes only addresses that are aligned as a new array's, which a row of `nonzero` may not be.
-    return jax.dlpack.from_dlpack(array.copy() if array.data.ptr % 256 else array)
+    borrowed = jax.dlpack.from_dlpack(array.copy() if array.data.ptr % 256 else array)
+    # XLA releases a buffer once its last use is queued, not done. CuPy's pool would then hand it to our
+    # next kernel, on another stream. So JAX gets a copy of its own.
+    return jax.numpy.array(borrowed, copy=True).block_until_ready()

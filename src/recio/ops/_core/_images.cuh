@@ -4,15 +4,24 @@
 #include "_layout.cuh"
 
 // Pixels are computed in float, unless they are double.
-template <typename T> struct RealOf { using Type = float; };
-template <> struct RealOf<double> { using Type = double; };
+template <typename T>
+struct RealOf {
+    using Type = float;
+};
+template <>
+struct RealOf<double> {
+    using Type = double;
+};
 
 INLINE float multiply_add(float a, float b, float c) { return fmaf(a, b, c); }
 INLINE double multiply_add(double a, double b, double c) { return fma(a, b, c); }
 
-template <typename T, typename Real> INLINE T to_pixel(Real value) {
-    if constexpr (is_same<T, uint8>) return uint8(fminf(fmaxf(rintf(value), 0.0f), 255.0f));
-    else return convert<T>(value);
+template <typename T, typename Real>
+INLINE T to_pixel(Real value) {
+    if constexpr (is_same<T, uint8>)
+        return uint8(fminf(fmaxf(rintf(value), 0.0f), 255.0f));
+    else
+        return convert<T>(value);
 }
 
 // Mirrors a coordinate into 0..size-1 without repeating the edge: c b | a b c d | c b.

@@ -1,0 +1,95 @@
+"""Normalisation by channel."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recio.ops._core._arrays import Array
+from recio.ops._core._devices import Device
+from recio.ops._core._dispatch import Operator, run
+from recio.ops._core._dtypes import FLOATS, ITEMSIZE, dtype_name, numpy_dtype
+from recio.ops._core._images import (
+    Layout,
+    check_images,
+    nchw,
+    nchw_array,
+    result_like,
+)
+from recio.ops._core._launch import Launch, Plan, fill_launch, into_new
+from recio.ops._core._views import Operand, View, run_length
+
+
+def normalize(x: Array, mean: Any, std: Any, *, dtype: Any = None, layout: Layout = "NCHW") -> Array:
+    """`(x - mean) / std`, with one value of each for every channel, or one for all.
+
+    uint8 counts as 0..1, as in the loader. The result has `dtype`: by default float32 for uint8, and
+    otherwise the type of `x`.
+    """
+    return run(_NORMALIZE, (_per_channel("mean", mean), _per_channel("std", std), dtype, layout), x)
+
+
+def _per_channel(name: str, values: Any) -> tuple[float, ...]:
+    listed = values.tolist() if hasattr(values, "tolist") else values
+    numbers = tuple(np.ravel(listed).astype(float).tolist())
+    if not all(map(math.isfinite, numbers)):
+        raise ValueError(f"{name}={listed}: expected finite numbers")
+    return numbers
+
+
+def _normalization(
+    x: View | NDArray[Any], mean: tuple[float, ...], std: tuple[float, ...], dtype: Any, layout: str
+) -> tuple[NDArray[Any], str]:
+    """Each channel's offset and scale, as two rows, and the result's dtype."""
+    check_images(x, layout)
+    channels, source = x.shape[layout.index("C") - 4], dtype_name(x.dtype)
+    target = dtype_name(dtype) if dtype is not None else "float32" if source == "uint8" else source
+    if target not in FLOATS:
+        raise TypeError(f"dtype={target}: expected one of {', '.join(FLOATS)}")
+    for name, values in (("mean", mean), ("std", std)):
+        if len(values) not in (1, channels):
+            raise ValueError(
+                f"{name} has {len(values)} values, but {x.shape} in {layout} has {channels} channels"
+            )
+    if 0 in std:
+        raise ValueError(f"std={std}: cannot divide by 0")
+    white = 255 if source == "uint8" else 1
+    table = np.empty((2, channels), "float64" if "float64" in (source, target) else "float32")
+    table[0], table[1] = white * np.array(mean), 1 / (white * np.array(std))
+    return table, target
+
+
+def _twin(x: NDArray[Any], mean: Any, std: Any, dtype: Any, layout: str) -> NDArray[Any]:
+    table, target = _normalization(x, mean, std, dtype, layout)
+    offset, scale = table[:, :, None, None]
+    result = np.empty_like(x, numpy_dtype(target))
+    for image, out in zip(nchw_array(x, layout), nchw_array(result, layout), strict=True):
+        out[...] = (image.astype(table.dtype) - offset) * scale
+    return result
+
+
+def normalize_launch(x: View, real: str, out: View) -> Launch:
+    """For NCHW views. Takes the addresses of x, the table of offsets and scales, and out."""
+    length = min(run_length(x, out), 8)
+    # The scales follow the offsets, so neither may count on more than an element's alignment.
+    channel = View(real, x.shape, (0, 1, 0, 0), alignment=ITEMSIZE[real])
+    operands = [Operand.of(view.axes(out.memory_order()), length) for view in (x, channel, out)]
+    words = (x.shape[1], *(word for operand in operands for word in operand.words))
+    return fill_launch(
+        "_filters/_normalize.cu", "normalize", [o.type for o in operands], x.size, length, 3, words
+    )
+
+
+def _plan(device: Device, x: View, mean: Any, std: Any, dtype: Any, layout: str) -> Plan:
+    table, target = _normalization(x, mean, std, dtype, layout)
+    view = result_like(x, layout, target)
+    apply = into_new(device, view, normalize_launch(nchw(x, layout), table.dtype.name, nchw(view, layout)), 2)
+    uploaded = device.upload(table, table.dtype.name)  # the plan keeps it alive
+    device.synchronize()  # later calls may come on other streams
+    return lambda x, *_: apply(x, uploaded[1], 0)
+
+
+_NORMALIZE = Operator(_twin, _plan)
