@@ -1,8 +1,8 @@
 """The `large` marker. A large test runs on torch's allocator, and fails if it takes more than it declared."""
 
 import gc
+import mmap
 import os
-import resource
 
 import pytest
 from ops.memory import GIB, free_host_bytes, shortage
@@ -47,8 +47,10 @@ def _declared_memory(request):
 
 def _resident_bytes():
     with open("/proc/self/statm") as file:
-        return int(file.read().split()[1]) * resource.getpagesize()
+        return int(file.read().split()[1]) * mmap.PAGESIZE
 
 
 def _highest_resident_bytes():
+    import resource  # Windows lacks it, and skips the large tests
+
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
