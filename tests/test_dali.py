@@ -11,6 +11,7 @@ from records.recfiles import MAGIC, overwrite, write_faces
 
 import recio
 from recio import transforms as T
+from recio.pinned._cuda import device_count
 from recio.samplers import ClassBalancedSampler
 
 pytest.importorskip("nvidia.dali")
@@ -281,6 +282,27 @@ def test_both_work_with_conditionals(rec):
     assert both().run()[2].as_array().tolist() == [[0], [10], [20]]
 
 
+@pytest.mark.parametrize("mode", MODES, ids=str)
+@pytest.mark.parametrize("bad", [0, 7])
+def test_an_error_comes_at_its_own_batch_and_a_checkpoint_stands_before_it(tmp_path, bad, mode):
+    def write(data):
+        return write_rec(tmp_path / "a.rec", [data if i == bad else jpeg(16, 16) for i in range(12)])
+
+    pipe = pipeline(from_loader(write(b"junk")), enable_checkpointing=True, **mode)
+    batches = recio.dali.Iterator(pipe, framework="numpy")
+    checkpoints = []
+    for _ in range(2):
+        running = iter(batches)
+        assert [outputs.indices[0] for outputs in islice(running, bad // 3)] == [0, 3][: bad // 3]
+        with pytest.raises(recio.DecodeError, match=f"record {bad} "):
+            next(running)
+        checkpoints.append(pipe.checkpoint())
+
+    mended = from_loader(write(jpeg(16, 16)))
+    again = iterator(mended, enable_checkpointing=True, checkpoint=checkpoints[0], **mode)
+    assert [outputs.indices[0] for outputs in again] == [0, 3, 6, 9][bad // 3 :]
+
+
 def test_a_damaged_record_is_named(tmp_path):
     path = small_rec(tmp_path / "bad.rec", 40)
     overwrite(path, int(path.with_suffix(".idx").read_text().split()[2 * 9 + 1]), b"oops")
@@ -319,6 +341,22 @@ def test_a_reader_outside_a_pipeline_and_a_pipeline_that_has_run_are_refused(rec
         recio.dali.Iterator(pipe, framework="numpy")
 
 
+def test_the_iterator_takes_one_pipeline_and_not_a_list(rec):
+    with pytest.raises(TypeError, match="expected one DALI Pipeline, but got list"):
+        recio.dali.Iterator([pipeline(from_reader(rec))])
+
+
+def test_only_the_documented_names_show(rec):
+    batches = iterator(from_reader(rec))
+
+    shown = [
+        [name for name in dir(thing) if not name.startswith("_") and name not in dir(tuple)]
+        for thing in (recio.dali, batches, next(iter(batches)))
+    ]
+
+    assert shown == [["Iterator", "Outputs", "reader", "source"], ["epoch"], ["indices", "valid"]]
+
+
 def test_without_dali_the_error_names_the_install_command():
     script = "import sys; sys.modules['nvidia.dali'] = None; import recio.dali"
 
@@ -331,16 +369,23 @@ def test_without_dali_the_error_names_the_install_command():
 
 
 @pytest.mark.gpu
+@pytest.mark.parametrize("decode", ["gpu", "cpu"])
 @pytest.mark.parametrize("framework", ["cupy", "torch"])
-def test_a_loader_on_the_gpu_feeds_dalis_gpu_operators(rec, framework):
+def test_a_loader_on_any_gpu_feeds_dalis_gpu_operators(rec, framework, decode):
+    last = device_count() - 1  # with several GPUs, not the current one
+
     def graph():
-        loader = small_loader(rec, 3, layout="NHWC", device="cuda", framework=framework)
+        loader = small_loader(
+            rec, 3, layout="NHWC", device=f"cuda:{last}", framework=framework, decode=decode
+        )
         images, labels = recio.dali.source(loader)
         return fn.flip(images), labels
 
-    kept = list(recio.dali.Iterator(pipeline(graph, device_id=0)))
+    kept = list(recio.dali.Iterator(pipeline(graph, device_id=last)))
 
     for (images, labels), expected in zip(kept, small_loader(rec, 3, layout="NHWC"), strict=True):
-        assert images.is_cuda
+        assert images.device.index == last
         np.testing.assert_array_equal(to_numpy(images), expected.images[:, :, ::-1])
         np.testing.assert_array_equal(to_numpy(labels), expected.labels)
+    with pytest.raises(ValueError, match="give them the same GPU"):
+        pipeline(graph, device_id=last + 1)

@@ -3,13 +3,7 @@
 It is built on `fn.external_source` and Python alone, since compiled operators break with each DALI release.
 """
 
-from recio.errors import MissingDependencyError
-
-try:
-    import nvidia.dali  # noqa: F401
-except ImportError as error:
-    raise MissingDependencyError("recio.dali needs NVIDIA DALI: pip install nvidia-dali-cuda120") from error
-
+from recio.dali import _installed  # noqa: F401
 from recio.dali._iterator import Iterator, Outputs
 from recio.dali._sources import reader, source
 

@@ -8,11 +8,12 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
+from nvidia.dali import Pipeline
 from nvidia.dali.tensors import TensorListGPU
 
 from recio._checks import one_of
 from recio._order import Indices
-from recio.dali._feed import feeds_of
+from recio.dali._callback import callbacks_of
 from recio.pinned._arrays import _need
 
 
@@ -35,30 +36,33 @@ class Iterator:
     """
 
     def __init__(self, pipeline: Any, *, framework: str = "torch") -> None:
+        if not isinstance(pipeline, Pipeline):
+            raise TypeError(f"pipeline: expected one DALI Pipeline, but got {type(pipeline).__name__}")
         framework = one_of("framework", framework, ("torch", "numpy"))
         if framework == "torch":
             _need("torch", 'framework="torch"')
         self._convert = _to_torch if framework == "torch" else _to_numpy
         pipeline.build()
-        if len(feeds := feeds_of(pipeline)) != 1:
+        if len(callbacks := callbacks_of(pipeline)) != 1:
             raise ValueError(
-                f"pipeline: expected one recio.dali.reader or source in it, but it has {len(feeds)}"
+                f"pipeline: expected one recio.dali.reader or source in it, but it has {len(callbacks)}"
             )
-        self._pipeline, self._feed = pipeline, feeds[0]
-        if self._feed.was_called:
+        self._pipeline, self._callback = pipeline, callbacks[0]
+        if self._callback.was_called:
             raise ValueError("pipeline: it has already run, or has another Iterator. Make a new pipeline.")
-        self._in_flight = self._feed.in_flight = deque()
+        self._in_flight: deque[Any] = deque()
+        self._callback.in_flight = self._in_flight
         self._passes = 0
-        pipeline.schedule_run()  # which also tells the feed a restored epoch
+        pipeline.schedule_run()  # which also tells the callback a restored epoch
 
     def __len__(self) -> int:
         """The batches in a whole epoch, the same on every shard."""
-        return len(self._feed.schedule)
+        return len(self._callback.schedule)
 
     @property
     def epoch(self) -> int:
         """The epoch of the running or latest pass; before the first, the one that it will be."""
-        return self._feed.epoch
+        return self._callback.epoch
 
     def __iter__(self) -> Generator[Outputs, None, None]:
         if self._passes:
@@ -71,6 +75,8 @@ class Iterator:
 
     def _take(self) -> Outputs:
         pipeline = self._pipeline
+        if isinstance(self._in_flight[0], Exception):
+            raise self._in_flight.popleft()
         indices, valid = self._in_flight.popleft()
         batches = pipeline.share_outputs()
         try:
@@ -83,14 +89,14 @@ class Iterator:
 
     def _next_epoch(self) -> None:
         """DALI resets only at an epoch's end, so an epoch that was left midway is ended first."""
-        pipeline, feed = self._pipeline, self._feed
-        feed.is_cut_short = True
+        pipeline, callback = self._pipeline, self._callback
+        callback.is_cut_short = True
         with suppress(StopIteration):
             while True:
                 pipeline.schedule_run()
                 pipeline.share_outputs()
                 pipeline.release_outputs()
-        feed.is_cut_short = False
+        callback.is_cut_short = False
         self._in_flight.clear()
         pipeline.reset()
         pipeline.schedule_run()

@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recio._order import Indices
-from recio.dali._feed import Fed
+from recio.dali._callback import Fed
 from recio.decode._workers import Counters
 from recio.errors import RecioError
-from recio.loader import _feed as read_ahead
+from recio.loader._feed import Feed, Storage
 from recio.loader._schedule import Schedule
 from recio.loader._stats import Meter
 from recio.records._dataset import Dataset
@@ -25,14 +25,14 @@ from recio.records._survey import read_raw
 _SCALAR_LABEL = slice(4, 8)  # in an image record's header
 
 
-def encoded_batches(storage: read_ahead.Storage, schedule: Schedule) -> Generator[Fed, None, None]:
+def encoded_batches(storage: Storage, schedule: Schedule) -> Generator[Fed, None, None]:
     """One pass. A slow local disk is told what comes next; remote records are fetched a batch at a time."""
     dataset, steps = storage.dataset, schedule.begin()[1]
     if dataset.remote:
         for rows in steps:
             yield Fed(_split(dataset, _read(dataset, rows.indices)), rows.indices, rows.valid)
         return
-    with closing(read_ahead.Feed(storage, steps, Meter(), check=lambda: None)) as ahead:
+    with closing(Feed(storage, steps, Meter(), check=lambda: None)) as ahead:
         while step := next(ahead.take(1, must_wait=True), None):
             rows, start = step.rows, time.perf_counter_ns()
             payloads = _read(dataset, rows.indices)

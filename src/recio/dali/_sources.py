@@ -6,18 +6,19 @@ from collections.abc import Generator, Iterable
 from functools import partial
 from typing import Any
 
-import numpy as np
 from nvidia.dali import Pipeline, fn, types
 from nvidia.dali.pipeline import do_not_convert
 
 from recio._checks import integer, one_of
 from recio._order import LAST_BATCHES, Sharding
-from recio.dali._feed import Fed, Feed, feeds_of
+from recio.dali._callback import Callback, Fed, callbacks_of
 from recio.dali._records import encoded_batches
 from recio.loader import Loader
 from recio.loader._feed import Storage
 from recio.loader._loader import _check_sampler
 from recio.loader._schedule import Schedule
+from recio.pinned._devices import activate
+from recio.pinned._memory import side_stream
 from recio.records._dataset import Dataset
 from recio.records._storage import Paths
 
@@ -50,8 +51,8 @@ def reader(
     sharding = Sharding(pipeline.max_batch_size, shard_id, num_shards, last_batch)
     dataset = Dataset(path, idx, seek)
     schedule = Schedule(dataset, sharding, integer("seed", seed), shuffle, sampler)
-    feed = Feed(schedule, partial(encoded_batches, Storage(dataset), schedule))
-    images, labels = _external_source(pipeline, feed, 2, dtype=[types.UINT8, types.FLOAT], ndim=[1, 1])
+    callback = Callback(schedule, partial(encoded_batches, Storage(dataset), schedule))
+    images, labels = _external_source(pipeline, callback, 2, dtype=[types.UINT8, types.FLOAT], ndim=[1, 1])
     return images, labels
 
 
@@ -64,7 +65,7 @@ def source(loader: Loader) -> tuple[Any, Any]:
     pipeline = _current_pipeline("source")
     if not isinstance(loader, Loader):
         raise TypeError(f"loader={loader!r}: expected a recio.Loader")
-    schedule, recipe = loader._schedule, loader._recipe
+    schedule, recipe, device = loader._schedule, loader._recipe, loader._device
     if schedule.batch_size != pipeline.max_batch_size:
         raise ValueError(
             f"the loader has batch_size={schedule.batch_size}, but the pipeline has "
@@ -74,12 +75,19 @@ def source(loader: Loader) -> tuple[Any, Any]:
         raise ValueError('layout="channels_last": DALI\'s tensors have no strides; use "NHWC"')
     if recipe.dtype not in _TYPES:
         raise ValueError(f'dtype="{recipe.dtype}": DALI has no such type; use "float16" or "float32"')
+    if device.kind == "cuda" and pipeline.device_id not in (None, device.ordinal):
+        raise ValueError(
+            f'the loader has device="{device}", but the pipeline has device_id={pipeline.device_id}: '
+            "give them the same GPU"
+        )
+    stream = side_stream(device.ordinal) if device.kind == "cuda" else None
     count = len(recipe.program.views)
     *views, labels = _external_source(
         pipeline,
-        Feed(schedule, partial(_decoded_batches, loader)),
+        Callback(schedule, partial(_decoded_batches, loader, stream)),
         count + 1,
-        device="gpu" if loader._device.kind == "cuda" else "cpu",
+        device="cpu" if stream is None else "gpu",
+        cuda_stream=None if stream is None else stream.ptr,
         dtype=[_TYPES[recipe.dtype]] * count,
         layout=[recipe.layout.removeprefix("N")] * count,
     )
@@ -96,15 +104,23 @@ def _current_pipeline(name: str) -> Any:
     return pipeline
 
 
-def _external_source(pipeline: Any, feed: Feed, outputs: int, **options: Any) -> list[Any]:
-    nodes = fn.external_source(feed, num_outputs=outputs, batch=True, batch_info=True, **options)
-    feeds_of(pipeline).append(feed)
+def _external_source(pipeline: Any, callback: Callback, outputs: int, **options: Any) -> list[Any]:
+    nodes = fn.external_source(callback, num_outputs=outputs, batch=True, batch_info=True, **options)
+    callbacks_of(pipeline).append(callback)
     return list(nodes)
 
 
-def _decoded_batches(loader: Loader) -> Generator[Fed, None, None]:
-    on_gpu = loader._device.kind == "cuda"
+def _decoded_batches(loader: Loader, stream: Any) -> Generator[Fed, None, None]:
+    """On a GPU, DALI copies each batch on `stream`. Its own choice would be the current device's stream.
+
+    The loader's framework is passed over: DALI would start CUDA for a torch tensor, even one on the host.
+    """
     for batch in loader:
-        arrays = [*(batch.images if isinstance(batch.images, tuple) else [batch.images]), batch.labels]
-        # DALI would start CUDA for a torch tensor, even one on the host.
-        yield Fed(tuple(arrays if on_gpu else map(np.asarray, arrays)), batch.indices, batch.valid)
+        contents = batch._contents
+        if stream is not None:
+            batch.record_stream(stream)
+            if contents.ready is not None:
+                with activate(loader._device.ordinal):
+                    stream.wait_event(contents.ready)
+        arrays = tuple(field.array("numpy" if stream is None else "cupy") for field in contents.fields)
+        yield Fed(arrays, batch.indices, batch.valid)

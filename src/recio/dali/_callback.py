@@ -14,8 +14,6 @@ from typing import Any, NamedTuple
 from recio._order import Indices
 from recio.loader._schedule import Schedule
 
-_ATTRIBUTE = "_recio_feeds"
-
 
 class Fed(NamedTuple):
     data: tuple[Any, ...]  # each view of the images, then the labels
@@ -23,7 +21,7 @@ class Fed(NamedTuple):
     valid: int
 
 
-class Feed:
+class Callback:
     """`run` makes one pass, from the place that `schedule` has been moved to."""
 
     def __init__(self, schedule: Schedule, run: Callable[[], Generator[Fed, None, None]]) -> None:
@@ -34,7 +32,8 @@ class Feed:
         self.epoch = 0  # the latest that DALI asked for
         self.was_called = False
         self.is_cut_short = False  # ends the epoch at once
-        self.in_flight: deque[tuple[Indices, int]] | None = None  # kept for an `Iterator`
+        # For an `Iterator`: each batch's indices and valid count, or the error that it raises in their place.
+        self.in_flight: deque[tuple[Indices, int] | Exception] | None = None
 
     def __call__(self, info: Any) -> tuple[Any, ...]:
         self.epoch, step, self.was_called = info.epoch_idx, info.iteration, True
@@ -42,16 +41,23 @@ class Feed:
         if self.is_cut_short:
             self._pass = None
             raise StopIteration
-        if self._pass is None or expected != (self.epoch, step, self.schedule.generation):
-            self.schedule.seek(self.epoch, step)
-            self._pass = self._run()
-        fed = next(self._pass)
+        try:
+            if self._pass is None or expected != (self.epoch, step, self.schedule.generation):
+                self.schedule.seek(self.epoch, step)
+                self._pass = self._run()
+            fed = next(self._pass)
+        except Exception as error:
+            if self.in_flight is None or isinstance(error, StopIteration):
+                raise
+            self.in_flight.append(error)
+            self.is_cut_short = True
+            raise StopIteration from None
         self._expected = self.epoch, step + 1, self.schedule.generation
         if self.in_flight is not None:
             self.in_flight.append((fed.indices, fed.valid))
         return fed.data
 
 
-def feeds_of(pipeline: Any) -> list[Feed]:
-    feeds: list[Feed] = vars(pipeline).setdefault(_ATTRIBUTE, [])
-    return feeds
+def callbacks_of(pipeline: Any) -> list[Callback]:
+    callbacks: list[Callback] = vars(pipeline).setdefault("_recio_callbacks", [])
+    return callbacks
