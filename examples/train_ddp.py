@@ -111,6 +111,8 @@ def report(text):
 
 def main():
     args = parse_arguments()
+    if "LOCAL_RANK" not in os.environ:
+        raise SystemExit("start this with torchrun, such as: torchrun --nproc-per-node 2 train_ddp.py ...")
     device = torch.device("cpu")
     if torch.cuda.is_available():
         device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))

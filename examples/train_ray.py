@@ -38,7 +38,7 @@ def train(config):
     torch.manual_seed(0)
     classes = recio.RecordFile(config["rec"]).num_classes
     model = nn.Sequential(nn.Conv2d(3, 16, 4, 4), nn.ReLU(), nn.Flatten(), nn.Linear(SIDE**2, classes))
-    model = ray.train.torch.prepare_model(model)
+    parallel = ray.train.torch.prepare_model(model)  # saving `model` lets any number of workers resume
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01, momentum=0.9)
     parts = {"model": model, "optimizer": optimizer, "loader": loader}
     first_epoch = 0
@@ -47,12 +47,13 @@ def train(config):
             for name, state in torch.load(os.path.join(folder, "state.pt"), map_location="cpu").items():
                 parts[name].load_state_dict(state)
         first_epoch = loader.epoch + 1
+        print(f"resuming after epoch {loader.epoch}")
 
     for epoch in range(first_epoch, config["epochs"]):
         loader.set_epoch(epoch)
         totals = torch.zeros(2, dtype=torch.float64, device=ray.train.torch.get_device())
         for batch in loader:
-            losses = nn.functional.cross_entropy(model(batch.images), batch.labels, reduction="none")
+            losses = nn.functional.cross_entropy(parallel(batch.images), batch.labels, reduction="none")
             loss = losses[: batch.valid].sum()  # every rank takes the step, even one without a valid row
             optimizer.zero_grad()
             (loss / len(losses)).backward()

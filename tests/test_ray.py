@@ -128,7 +128,7 @@ def test_without_a_seed_each_run_draws_new_crops(read_records, shards):
 
 
 def test_a_task_of_several_blocks_loses_no_sample(read_records, shards, monkeypatch):
-    monkeypatch.setattr("recio.ray._BLOCK_ROWS", 3)
+    monkeypatch.setattr("recio.ray._datasource._BLOCK_ROWS", 3)
 
     assert columns(read_records(shards, override_num_blocks=3))[0].tolist() == list(range(23))
 
@@ -175,6 +175,15 @@ def test_a_file_that_has_changed_is_refused(read_records, tmp_path):
 def test_bad_arguments_are_refused_at_once(read_records, shards, options):
     with pytest.raises(ValueError, match=next(iter(options))):
         read_records(shards, **options)
+
+
+def test_what_ray_does_itself_is_not_an_argument(read_records, shards):
+    with pytest.raises(TypeError, match=r"no argument 'shuffle'.*methods of Ray's dataset"):
+        read_records(shards, shuffle=True)
+
+
+def test_the_module_shows_only_read_records(read_records):
+    assert [name for name in dir(recio.ray) if not name.startswith("_")] == ["read_records"]
 
 
 @pytest.fixture
@@ -235,13 +244,18 @@ def test_without_ray_the_errors_name_the_install_command(shards):
         assert 'pip install "ray[data,train]"' in result.stderr
 
 
-def test_the_ray_train_example_learns_and_counts_each_sample_once(ray, tmp_path):
+def test_the_ray_train_example_learns_resumes_on_more_workers_and_counts_each_sample_once(ray, tmp_path):
     pytest.importorskip("torch")
     path = tinted_rec(tmp_path / "train.rec", 41)
 
-    output = output_of(EXAMPLES / "train_ray.py", path, "--storage", tmp_path, "--epochs=2", "--batch-size=4")
+    job = [EXAMPLES / "train_ray.py", path, "--storage", tmp_path, "--name=run", "--batch-size=4"]
 
-    assert float(re.search(r"epoch 1: loss (\S+) over 41 images", output)[1]) < 0.7  # chance gives 1.39
+    first = output_of(*job, "--epochs=1", "--workers=1")
+    resumed = output_of(*job, "--epochs=2", "--workers=2")
+
+    assert "epoch 0: loss" in first
+    assert "resuming after epoch 0" in resumed
+    assert float(re.search(r"epoch 1: loss (\S+) over 41 images", resumed)[1]) < 0.7  # chance gives 1.39
 
 
 def test_the_manuals_sample_runs(ray, tmp_path, monkeypatch):

@@ -1,4 +1,4 @@
-"""recio as a source of Ray Data. docs/distributed.md describes it.
+"""`read_records`, and the tasks that it gives Ray.
 
 The driver only counts the samples. Each read task opens one file and decodes a run of it with a `Loader`, so
 every node must see the files under the same paths.
@@ -26,8 +26,8 @@ try:
 except ImportError as error:
     raise MissingDependencyError('recio.ray needs Ray Data: pip install "ray[data,train]"') from error
 
-__all__ = ["read_records"]
-
+# Those of a `Loader` that say what a sample is. Order, sharding and devices are Ray's affair.
+_OPTIONS = ("dtype", "layout", "color", "label_dtype", "label_column", "on_error", "max_errors", "exif")
 _BLOCK_BYTES = 32 << 20
 _BLOCK_ROWS = 4096
 
@@ -37,42 +37,30 @@ def read_records(
     transform: Transform | Sequence[Transform] | None = None,
     *,
     seed: int | None = None,
-    dtype: Any = "float32",
-    layout: str = "NCHW",
-    color: str = "rgb",
-    label_dtype: Any = "int64",
-    label_column: int | None = None,
     idx: Paths | None = None,
     seek: Paths | None = None,
-    on_error: str = "raise",
-    max_errors: int = 100,
-    exif: bool = False,
     threads: int = 1,
     concurrency: int | None = None,
     override_num_blocks: int | None = None,
+    **options: Any,
 ) -> ray.data.Dataset:
     """A Ray dataset with the columns "image", "label" and "index", decoded in Ray's workers.
 
-    Most arguments are a `Loader`'s, and the last two are Ray's. Each task reserves `threads` CPUs, and may
-    skip `max_errors` records. Without a `seed`, random transforms draw anew each time that the dataset runs.
+    `options` are a `Loader`'s dtype, layout, color, label_dtype, label_column, on_error, max_errors and exif.
+    `concurrency` and `override_num_blocks` are Ray's. Each task reserves `threads` CPUs, and may skip
+    `max_errors` records. Without a `seed`, random transforms draw anew each time that the dataset runs.
     """
     seed = None if seed is None else integer("seed", seed)
-    options = {
-        "transform": transform,
-        "dtype": dtype,
-        "layout": one_of("layout", layout, ("NCHW", "NHWC")),
-        "color": color,
-        "label_dtype": label_dtype,
-        "label_column": label_column,
-        "on_error": on_error,
-        "max_errors": max_errors,
-        "exif": exif,
-        "threads": integer("threads", threads, 1),
-        "world_size": 1,
-    }
+    if unknown := sorted(options.keys() - _OPTIONS):
+        raise TypeError(
+            f"read_records() has no argument {unknown[0]!r}. It passes {', '.join(_OPTIONS)} on to the "
+            "Loader. To shuffle, shard or batch, use the methods of Ray's dataset."
+        )
+    options |= {"transform": transform, "threads": integer("threads", threads, 1), "world_size": 1}
     with Loader(path, 1, idx=idx, seek=seek, **options) as loader:
         dataset, recipe = loader._dataset, loader._recipe
         one_of("dtype", recipe.dtype, ("float32", "float16", "uint8"))  # Arrow has no bfloat16
+        one_of("layout", recipe.layout, ("NCHW", "NHWC"))
         if recipe.program.multi_view or recipe.program.mixers:
             raise ValueError(
                 "transform: Ray regroups the rows, so MultiView, MixUp and CutMix cannot be used"
@@ -131,7 +119,7 @@ class _RecordsDatasource(ray.data.Datasource):  # type: ignore[misc]
             for start in range(0, file.samples, task_rows):
                 rows = min(task_rows, file.samples - start)
                 metadata = BlockMetadata(
-                    num_rows=None if self._options["on_error"] == "skip" else rows,
+                    num_rows=None if self._options.get("on_error") == "skip" else rows,
                     size_bytes=rows * self._row_bytes,
                     input_files=[file.path],
                     exec_stats=None,
