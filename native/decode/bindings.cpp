@@ -10,16 +10,13 @@
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
-#ifdef __GLIBC__
-#include <malloc.h>
-#endif
 
 #include "decode/engine/worker.hpp"
+#include "decode/python_interpreter.hpp"
 #include "decode/single.hpp"
 #include "io/gil.hpp"
 
-namespace nb = nanobind;
-using namespace nb::literals;
+using namespace nanobind::literals;
 
 namespace recio {
 namespace {
@@ -46,77 +43,22 @@ nb::bytes as_bytes(const std::vector<T>& values) {
     return nb::bytes(values.data(), values.size() * sizeof(T));
 }
 
-// Calls an object's `decode` and `call`, which return a C-contiguous HWC uint8 array or a ticket, and never raise.
-// It is made and destroyed with the GIL, and used without.
-class PythonInterpreter final : public Interpreter {
-public:
-    explicit PythonInterpreter(nb::object helper) : helper_(std::move(helper)) {}
-    ~PythonInterpreter() {
-        if (rows_to_release_) release();
-    }
-
-    PixelArray decode(Bytes image) override {
-        return run(decoded_, [&] { return call_python(helper_.attr("decode"), nb::bytes(image.data, image.size)); });
-    }
-
-    PixelArray call(size_t view, size_t step, const PixelArray& in, uint64_t seed) override {
-        return run(called_, [&] {
-            const nb::bytearray copy(in.data, size_t(in.height) * in.width * in.channels);
-            return call_python(helper_.attr("call"), view, step, copy, nb::make_tuple(in.height, in.width, in.channels), seed);
-        });
-    }
-
-    void end_row() override {
-        if (!rows_to_release_ || --rows_to_release_) return;
-        const WithGil gil(thread_);
-        release();
-    }
-
-private:
-    // A giant image's memory goes back to the system once this many rows have passed without another.
-    static constexpr size_t kGiantBytes = 16 << 20;
-    static constexpr int kQuietRows = 4;
-
-    void release() {
-        decoded_.reset(), called_.reset();
-#ifdef __GLIBC__
-        const WithoutGil unlocked;
-        malloc_trim(0);  // or each thread's arena would keep Pillow's blocks of the largest image it has met
-#endif
-    }
-
-    template <typename Call>
-    PixelArray run(nb::object& result, Call call) {
-        const WithGil gil(thread_);
-        try {
-            result = call();
-        } catch (const nb::python_error&) {  // not even the arguments could be made
-            throw std::bad_alloc();
-        }
-        if (nb::isinstance<nb::str>(result)) throw InterpreterError(nb::cast<std::string>(result));
-        const auto array = nb::cast<nb::ndarray<const uint8_t, nb::ndim<3>, nb::c_contig>>(result, false);
-        if (array.size() > kGiantBytes) rows_to_release_ = kQuietRows + 1;
-        return {array.data(), int(array.shape(1)), int(array.shape(0)), int(array.shape(2))};
-    }
-
-    nb::object helper_, decoded_, called_;
-    PyThreadState* const thread_ = PyThreadState_Get();
-    int rows_to_release_ = 0;
-};
-
 void bind_seek_entries(nb::module_& m) {
-    m.def("seek_entry", [](const nb::bytes& payload, std::optional<std::string> instruction_set) {
-        const Kernels& kernels = kernels_named(instruction_set);
-        std::vector<uint8_t> entry;
-        {
-            const Bytes bytes = bytes_of(payload);
-            const WithoutGil unlocked;
-            thread_local Walker usual(kernels_named({}));  // a packer's images share their tables
-            Walker named(kernels);
-            append_seek_entry(instruction_set ? named : usual, bytes, entry);
-        }
-        return as_bytes(entry);
-    }, "payload"_a, "instruction_set"_a = nb::none());
+    m.def(
+        "seek_entry",
+        [](const nb::bytes& payload, std::optional<std::string> instruction_set) {
+            const Kernels& kernels = kernels_named(instruction_set);
+            std::vector<uint8_t> entry;
+            {
+                const Bytes bytes = bytes_of(payload);
+                const WithoutGil unlocked;
+                thread_local Walker usual(kernels_named({}));  // a packer's images share their tables
+                Walker named(kernels);
+                append_seek_entry(instruction_set ? named : usual, bytes, entry);
+            }
+            return as_bytes(entry);
+        },
+        "payload"_a, "instruction_set"_a = nb::none());
 
     m.def("seek_entries", [](const Vector<uint8_t>& locations) {
         std::vector<uint8_t> entries, buffer;
@@ -160,8 +102,8 @@ void bind_single_images(nb::module_& m) {
 }
 
 // Its steps by name and arguments; its height and width; its scale and bias by channel.
-using ViewSpec = std::tuple<std::vector<std::pair<std::string, std::vector<double>>>, std::pair<int, int>, std::vector<float>,
-                            std::vector<float>>;
+using ViewSpec = std::tuple<std::vector<std::pair<std::string, std::vector<double>>>, std::pair<int, int>,
+                            std::vector<float>, std::vector<float>>;
 
 View make_view(const ViewSpec& spec, Format format) {
     const auto& [steps, size, scale, bias] = spec;
@@ -179,28 +121,34 @@ struct SharedRecipe {
 
 void bind_recipe(nb::module_& m) {
     nb::class_<SharedRecipe>(m, "Recipe")
-        .def("__init__",
-             [](SharedRecipe* self, const std::vector<ViewSpec>& views, size_t shared_steps, int channels, int dtype,
-                bool interleaved, bool bgr, int color, bool exif, int label_width, int label_column, bool boxes,
-                std::optional<std::string> instruction_set) {
-                 Recipe recipe{{}, shared_steps, Color(color), exif, label_width, label_column, boxes, &kernels_named(instruction_set)};
-                 for (const ViewSpec& view : views)
-                     recipe.views.push_back(make_view(view, {channels, 0, 0, DType(dtype), interleaved, bgr, {}, {}}));
-                 new (self) SharedRecipe{std::make_shared<Recipe>(std::move(recipe))};
-             },
-             "views"_a, "shared_steps"_a, "channels"_a, "dtype"_a, "interleaved"_a, "bgr"_a, "color"_a, "exif"_a,
-             "label_width"_a, "label_column"_a, "boxes"_a, "instruction_set"_a.none())
-        .def("measure", [](const SharedRecipe& self, size_t view, const Vector<uint8_t>& location, nb::object helper) {
-            PythonInterpreter interpreter(helper);
-            int width = 0, height = 0;
-            const Fault fault = [&] {
-                const WithoutGil unlocked;
-                return Worker(*self.recipe->kernels, interpreter).measure(*self.recipe, view, locations_of(location).at(0), width, height);
-            }();
-            return nb::make_tuple(int(fault.kind), fault.cause, height, width);
-        })
-        .def("view_offset", [](const SharedRecipe& self, size_t view, int rows) { return view_offset(self.recipe->formats(), view, rows); })
-        .def("least_staging", [](const SharedRecipe& self, int rows) { return Staging::least_capacity(rows, self.recipe->formats()); });
+        .def(
+            "__init__",
+            [](SharedRecipe* self, const std::vector<ViewSpec>& views, size_t shared_steps, int channels, int dtype,
+               bool interleaved, bool bgr, int color, bool exif, int label_width, int label_column, bool boxes,
+               std::optional<std::string> instruction_set) {
+                Recipe recipe{{},          shared_steps, Color(color), exif,
+                              label_width, label_column, boxes,        &kernels_named(instruction_set)};
+                for (const ViewSpec& view : views)
+                    recipe.views.push_back(make_view(view, {channels, 0, 0, DType(dtype), interleaved, bgr, {}, {}}));
+                new (self) SharedRecipe{std::make_shared<Recipe>(std::move(recipe))};
+            },
+            "views"_a, "shared_steps"_a, "channels"_a, "dtype"_a, "interleaved"_a, "bgr"_a, "color"_a, "exif"_a,
+            "label_width"_a, "label_column"_a, "boxes"_a, "instruction_set"_a.none())
+        .def("measure",
+             [](const SharedRecipe& self, size_t view, const Vector<uint8_t>& location, nb::object helper) {
+                 PythonInterpreter interpreter(helper);
+                 int width = 0, height = 0;
+                 const Fault fault = [&] {
+                     const WithoutGil unlocked;
+                     return Worker(*self.recipe->kernels, interpreter)
+                         .measure(*self.recipe, view, locations_of(location).at(0), width, height);
+                 }();
+                 return nb::make_tuple(int(fault.kind), fault.cause, height, width);
+             })
+        .def("view_offset", [](const SharedRecipe& self, size_t view,
+                               int rows) { return view_offset(self.recipe->formats(), view, rows); })
+        .def("least_staging",
+             [](const SharedRecipe& self, int rows) { return Staging::least_capacity(rows, self.recipe->formats()); });
     m.def("least_scratch", &Staging::least_scratch);
 }
 
@@ -209,21 +157,27 @@ void bind_job(nb::module_& m) {
         .def_prop_ro("done", [](const Job& job) { return job.done.load(); })
         .def("labels", [](const Job& job) { return as_bytes(job.labels); })
         .def("ids", [](const Job& job) { return as_bytes(job.ids); })
-        .def("faults", [](const Job& job) {
-            nb::list faults;
-            for (const auto& [row, fault] : job.faults) faults.append(nb::make_tuple(row, int(fault.kind), fault.cause));
-            return faults;
-        })
-        .def("counters", [](const Job& job) {
-            const Counters& c = job.counters;
-            return nb::make_tuple(c.from_seek_points, c.walked, c.general, c.stale, c.bytes_read, c.read_ns, c.busy_ns);
-        })
+        .def("faults",
+             [](const Job& job) {
+                 nb::list faults;
+                 for (const auto& [row, fault] : job.faults)
+                     faults.append(nb::make_tuple(row, int(fault.kind), fault.cause));
+                 return faults;
+             })
+        .def("counters",
+             [](const Job& job) {
+                 const Counters& c = job.counters;
+                 return nb::make_tuple(c.from_seek_points, c.walked, c.general, c.stale, c.bytes_read, c.read_ns,
+                                       c.busy_ns);
+             })
         .def("staged_bytes", [](const Job& job) { return job.staging->used(); })
         .def("launches", [](const Job& job, uintptr_t staging, uintptr_t scratch, uintptr_t out) {
             auto pointer = [](uintptr_t address) { return reinterpret_cast<uint8_t*>(address); };
             nb::list all;
-            for (const Launch& launch : job.staging->launches(pointer(staging), pointer(scratch), pointer(out), job.mix))
-                all.append(nb::make_tuple(int(launch.kernel), launch.blocks, nb::bytes(&launch.batch, sizeof launch.batch)));
+            for (const Launch& launch :
+                 job.staging->launches(pointer(staging), pointer(scratch), pointer(out), job.mix))
+                all.append(
+                    nb::make_tuple(int(launch.kernel), launch.blocks, nb::bytes(&launch.batch, sizeof launch.batch)));
             return all;
         });
     m.def("run_on_host", [](int kernel, int blocks, const nb::bytes& arguments) {
@@ -237,38 +191,41 @@ void bind_job(nb::module_& m) {
 void bind_queue(nb::module_& m) {
     nb::class_<Queue>(m, "Queue")
         .def(nb::init<int>())
-        .def("submit",
-             [](Queue& queue, const SharedRecipe& shared, const Vector<uint8_t>& locations, const Vector<uint64_t>& slots,
-                uint64_t key, uintptr_t memory, size_t staging_size, size_t scratch_size,
-                std::optional<Vector<uint64_t>> cached, std::tuple<int, int, int, int, float> mix, bool urgent) {
-                 const Recipe& recipe = *shared.recipe;
-                 const std::vector<Format> formats = recipe.formats();
-                 auto job = std::make_shared<Job>();
-                 job->recipe = shared.recipe;
-                 job->locations = locations_of(locations);
-                 const size_t count = job->locations.size();
-                 if (!count || slots.size() != count || (cached && cached->size() != count))
-                     throw std::invalid_argument("a job needs one location and one slot for each of its rows");
-                 job->slots.assign(slots.data(), slots.data() + count);
-                 if (cached) job->cached.assign(cached->data(), cached->data() + count);
-                 job->key = key;
-                 const auto [x, y, width, height, own] = mix;
-                 job->mix = {{x, y, width, height}, own};
-                 uint8_t* start = reinterpret_cast<uint8_t*>(memory);
-                 if (staging_size) job->staging = std::make_unique<Staging>(start, staging_size, int(count), formats, scratch_size);
-                 for (size_t view = 0; !staging_size && view < formats.size(); ++view)
-                     job->images.push_back(start + view_offset(formats, view, int(count)));
-                 job->labels.resize(count * recipe.label_width);
-                 job->ids.resize(count);
-                 queue.submit(job, urgent);
-                 return job;
-             },
-             "recipe"_a, "locations"_a, "slots"_a, "key"_a, "memory"_a, "staging_size"_a, "scratch_size"_a, "cached"_a.none(),
-             "mix"_a, "urgent"_a)
-        .def("wait", [](Queue& queue, const Job& job, double seconds) {
-            const WithoutGil unlocked;
-            return queue.wait(job, seconds);
-        })
+        .def(
+            "submit",
+            [](Queue& queue, const SharedRecipe& shared, const Vector<uint8_t>& locations,
+               const Vector<uint64_t>& slots, uint64_t key, uintptr_t memory, size_t staging_size, size_t scratch_size,
+               std::optional<Vector<uint64_t>> cached, std::tuple<int, int, int, int, float> mix, bool urgent) {
+                const Recipe& recipe = *shared.recipe;
+                const std::vector<Format> formats = recipe.formats();
+                auto job = std::make_shared<Job>();
+                job->recipe = shared.recipe;
+                job->locations = locations_of(locations);
+                const size_t count = job->locations.size();
+                if (!count || slots.size() != count || (cached && cached->size() != count))
+                    throw std::invalid_argument("a job needs one location and one slot for each of its rows");
+                job->slots.assign(slots.data(), slots.data() + count);
+                if (cached) job->cached.assign(cached->data(), cached->data() + count);
+                job->key = key;
+                const auto [x, y, width, height, own] = mix;
+                job->mix = {{x, y, width, height}, own};
+                uint8_t* start = reinterpret_cast<uint8_t*>(memory);
+                if (staging_size)
+                    job->staging = std::make_unique<Staging>(start, staging_size, int(count), formats, scratch_size);
+                for (size_t view = 0; !staging_size && view < formats.size(); ++view)
+                    job->images.push_back(start + view_offset(formats, view, int(count)));
+                job->labels.resize(count * recipe.label_width);
+                job->ids.resize(count);
+                queue.submit(job, urgent);
+                return job;
+            },
+            "recipe"_a, "locations"_a, "slots"_a, "key"_a, "memory"_a, "staging_size"_a, "scratch_size"_a,
+            "cached"_a.none(), "mix"_a, "urgent"_a)
+        .def("wait",
+             [](Queue& queue, const Job& job, double seconds) {
+                 const WithoutGil unlocked;
+                 return queue.wait(job, seconds);
+             })
         .def("set_paused", &Queue::set_paused)
         .def("stop", &Queue::stop)
         .def("serve", [](Queue& queue, const SharedRecipe& shared, nb::object helper) {
@@ -282,7 +239,7 @@ void bind_queue(nb::module_& m) {
 }  // namespace recio
 
 NB_MODULE(_native, m) {
-    nb::set_leak_warnings(false);  // a thread stuck in a read keeps its objects at exit
+    nanobind::set_leak_warnings(false);  // a thread stuck in a read keeps its objects at exit
     m.def("instruction_sets", [] {
         std::vector<std::string> names;
         for (const recio::Kernels* kernels : recio::available_kernels()) names.push_back(kernels->name);

@@ -12,7 +12,8 @@ OwnedPixels SingleDecoder::decode(Bytes image, const Options& options) {
 
     const Bytes scan = scan_of(image, header_);
     const SeekPoint* points = walker_.walk(header_, scan, header_.frame.mcus_y);
-    if (!points || !decoder_.decode(header_, scan, points, stored_window(plan_.window(), width, height, turn), options.color))
+    if (!points ||
+        !decoder_.decode(header_, scan, points, stored_window(plan_.window(), width, height, turn), options.color))
         return {};
     Rows* rows = &decoder_;
     if (turn.swap || turn.mirror_x || turn.mirror_y) {
@@ -47,8 +48,10 @@ OwnedPixels SingleDecoder::collect(Rows& rows, int channels, bool bgr) const {
         rows.read(y, planes);
         std::fill(planes + rows.channels, planes + kMaxChannels, planes[0]);
         if (bgr) std::swap(planes[0], planes[2]);
-        if (channels == 1) std::memcpy(&data[y * stride], planes[0], stride);
-        else kernels_.interleave(planes, channels, width, &data[y * stride]);
+        if (channels == 1)
+            std::memcpy(&data[y * stride], planes[0], stride);
+        else
+            kernels_.interleave(planes, channels, width, &data[y * stride]);
     }
     return {std::move(data), width, height, channels};
 }

@@ -15,7 +15,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from recio._order import Indices, _hash, shuffled
+from recio._order import Indices, shuffled, splitmix
 
 LANES = 96
 _PARTS = 8
@@ -65,6 +65,8 @@ class BlockOrder:
         """A permutation of range(size) for each piece."""
         visit, part = np.divmod(turn, _PARTS)
         whole, rest = np.divmod(size, _PARTS)
-        draw = (_hash((piece * _PARTS + part).astype(np.uint64), ~self._key) >> np.uint64(1)).astype(np.int64)
+        draw = (splitmix((piece * _PARTS + part).astype(np.uint64), ~self._key) >> np.uint64(1)).astype(
+            np.int64
+        )
         within = (visit * _PRIMES[draw % len(_PRIMES)] + (draw >> 24)) % (whole + (part < rest))
         return np.asarray(whole * _PLACE_OF_PART[part] + _TURNS_BEFORE[rest, part] + within)

@@ -35,7 +35,7 @@ def epoch_key(seed: int, epoch: int, purpose: str) -> int:
     )
 
 
-def _hash(values: NDArray[np.uint64], key: int) -> NDArray[np.uint64]:
+def splitmix(values: NDArray[np.uint64], key: int) -> NDArray[np.uint64]:
     """SplitMix64's output number `values` from the state `key`."""
     x = values * np.uint64(0x9E3779B97F4A7C15) + np.uint64(key % 2**64)
     x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
@@ -79,12 +79,10 @@ class _Feistel:
         return values.astype(np.int64)
 
     def _permute(self, values: NDArray[np.uint64]) -> NDArray[np.uint64]:
-        side = np.uint64(math.isqrt(self.count - 1) + 1)
+        side, half = np.uint64(math.isqrt(self.count - 1) + 1), np.uint64(32)
         left, right = np.divmod(values, side)
         for number in range(_ROUNDS):
-            left += (_hash(right + np.uint64(number << 32), self.key) >> np.uint64(32)) * side >> np.uint64(
-                32
-            )
+            left += (splitmix(right + np.uint64(number << 32), self.key) >> half) * side >> half
             left, right = right, np.minimum(left, left - side)  # modulo `side`, through wrap-around
         return np.asarray(left * side + right)
 
@@ -93,7 +91,7 @@ def shuffled(count: int, key: int) -> Order:
     """A random permutation. Small ones are sorted hashes, since a small grid does not mix evenly."""
     if count > _SORTED_UP_TO:
         return _Feistel(count, key)
-    return np.argsort(_hash(np.arange(count, dtype=np.uint64), key)).astype(np.int64)
+    return np.argsort(splitmix(np.arange(count, dtype=np.uint64), key)).astype(np.int64)
 
 
 def _as_index(value: Any) -> int:

@@ -56,10 +56,8 @@ def dino(global_size: int = 224, local_size: int = 96, local_crops: int = 8) -> 
         crop = T.RandomResizedCrop(size, scale, interpolation="bicubic")
         return _self_supervised(crop, T.ColorJitter(0.4, 0.4, 0.2, 0.1), 224, blur)
 
-    first, second = (
-        view(global_size, (0.4, 1), 1),
-        [*view(global_size, (0.4, 1), 0.1), T.RandomSolarize(128, 0.2)],
-    )
+    first = view(global_size, (0.4, 1), 1)
+    second = [*view(global_size, (0.4, 1), 0.1), T.RandomSolarize(128, 0.2)]
     return [T.MultiView([first, second, *[view(local_size, (0.05, 0.4), 0.5)] * local_crops]), _IMAGENET]
 
 

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from recio._checks import integer
-from recio._order import Indices, _hash, epoch_key
+from recio._order import Indices, epoch_key, splitmix
 from recio.records import _native
 
 __all__ = ["ClassBalancedSampler", "PKSampler"]
@@ -39,7 +39,7 @@ def _permute(values: _Words, sizes: _Words, keys: _Words) -> _Words:
         side, key = sides[todo], keys[todo]
         left, right = np.divmod(values[todo], side)
         for number in range(_ROUNDS):
-            left += (_hash(key + right, number) >> half) * side >> half
+            left += (splitmix(key + right, number) >> half) * side >> half
             left, right = right, np.minimum(left, left - side)  # modulo `side`, through wrap-around
         values[todo] = left * side + right
         todo = todo[values[todo] >= sizes[todo]]
@@ -109,10 +109,10 @@ class _Rounds:
         (bounds, members), count, k = self.classes, self.classes.total, np.uint64(self.k)
         visits, draws = np.divmod(slots.astype(np.uint64), k)
         rounds, places = np.divmod(visits, np.uint64(count - count % self.p))
-        classes = _permute(places, np.full(len(slots), count, np.uint64), _hash(rounds, self.key))
+        classes = _permute(places, np.full(len(slots), count, np.uint64), splitmix(rounds, self.key))
         starts = bounds[classes]
         sizes = bounds[classes + np.uint64(1)] - starts
-        chosen = starts + _permute((rounds * k + draws) % sizes, sizes, _hash(classes, self.key + 1))
+        chosen = starts + _permute((rounds * k + draws) % sizes, sizes, splitmix(classes, self.key + 1))
         return (chosen if members is None else members[chosen]).astype(np.int64)
 
 

@@ -75,14 +75,20 @@ public:
     bool take(int marker, Bytes body) {
         switch (marker) {
             case 0xC0:
-            case 0xC1: return take_frame(body);
-            case 0xC4: return take_huffman(body);
-            case 0xDB: return take_quant(body);
-            case 0xDA: return take_scan(body);
+            case 0xC1:
+                return take_frame(body);
+            case 0xC4:
+                return take_huffman(body);
+            case 0xDB:
+                return take_quant(body);
+            case 0xDA:
+                return take_scan(body);
             case 0xDD:
                 if (body.size == 2) frame_.restart_interval = big_endian(body.data);
                 return body.size == 2;
-            case 0xE0: jfif_ |= body.size >= 14 && starts_with(body, "JFIF\0", 5); return true;
+            case 0xE0:
+                jfif_ |= body.size >= 14 && starts_with(body, "JFIF\0", 5);
+                return true;
             case 0xE1:
                 if (!exif_ && starts_with(body, "Exif\0\0", 6)) {
                     exif_ = true;
@@ -94,7 +100,8 @@ public:
             case 0xEE:
                 if (body.size >= 12 && starts_with(body, "Adobe", 5)) adobe_transform_ = body.data[11];
                 return true;
-            default: return (marker >= 0xE0 && marker <= 0xEF) || marker == 0xFE;
+            default:
+                return (marker >= 0xE0 && marker <= 0xEF) || marker == 0xFE;
         }
     }
 

@@ -25,6 +25,8 @@ bool same_tables(const HuffmanSet& a, const HuffmanSet& b);
 bool same_layout(const Frame& a, const Frame& b);
 
 // The bytes of `set` that are in use.
-inline size_t used_size(const HuffmanSet& set) { return offsetof(HuffmanSet, tables) + set.count * sizeof(HuffmanTable); }
+inline size_t used_size(const HuffmanSet& set) {
+    return offsetof(HuffmanSet, tables) + set.count * sizeof(HuffmanTable);
+}
 
 }  // namespace recio

@@ -16,9 +16,9 @@ namespace recio {
 constexpr int kLanes = 4;
 constexpr int kLookupBits = 10;
 constexpr int kRunSegments = 4;
-constexpr int kRunBlocks = 16 * kRunSegments;  // a segment has at most 16 blocks
+constexpr int kRunBlocks = 16 * kRunSegments;      // a segment has at most 16 blocks
 constexpr int kRunIndices = 64 * kRunBlocks + 64;  // a damaged run may overshoot
-constexpr int kRunBytes = 4 * kRunIndices;  // a symbol takes at most 31 bits
+constexpr int kRunBytes = 4 * kRunIndices;         // a symbol takes at most 31 bits
 constexpr int kLookupEntries = (kMaxTables + 1) << kLookupBits;
 
 // One allocation, so that the loop addresses all of it from one register.

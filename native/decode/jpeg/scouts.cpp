@@ -56,7 +56,8 @@ uint32_t Scouts::explore(const uint8_t* stream, uint32_t position, uint32_t bits
     }
     for (int active = kScouts; active;) {
         const int lane = kernels_.scout(lanes, stream, active), scout = scout_of[lane];
-        if (resume(lane, stream, position + (scout + 1) * share + kOverlapBits, trails_[scout]) || lane == --active) continue;
+        if (resume(lane, stream, position + (scout + 1) * share + kOverlapBits, trails_[scout]) || lane == --active)
+            continue;
         scout_of[lane] = scout_of[active];  // the last lane takes this one's place
         lanes.position[lane] = lanes.position[active], lanes.index[lane] = lanes.index[active];
         std::copy_n(lanes.starts[active], kBlocks, lanes.starts[lane]);
@@ -70,7 +71,9 @@ bool Scouts::resume(int lane, const uint8_t* stream, uint32_t limit, std::vector
     uint32_t &position = lanes.position[lane], &index = lanes.index[lane];
     const int table = lanes.table_at[index] >> kBits, blocks = index / kStride;
     const bool dc = index % kStride == kAtDc;
-    const int code = table == kTrap ? 0 : find_code(tables_->tables[table % kPairs], uint32_t(bits_at(stream, position) >> 48), kBits);
+    const int code = table == kTrap
+                         ? 0
+                         : find_code(tables_->tables[table % kPairs], uint32_t(bits_at(stream, position) >> 48), kBits);
     if (code) {
         const Symbol symbol = read_symbol(code & 255, dc);
         lanes.starts[lane][blocks] = position;
@@ -79,8 +82,10 @@ bool Scouts::resume(int lane, const uint8_t* stream, uint32_t limit, std::vector
         return true;
     }
     const bool full = dc && blocks == kBlocks, done = position >= limit;
-    if (full || done) trail.insert(trail.end(), lanes.starts[lane], lanes.starts[lane] + blocks);
-    else trail.clear(), ++position;  // malformed, or more likely not synchronised yet: guess again
+    if (full || done)
+        trail.insert(trail.end(), lanes.starts[lane], lanes.starts[lane] + blocks);
+    else
+        trail.clear(), ++position;  // malformed, or more likely not synchronised yet: guess again
     index = kAtDc;
     return !done;
 }

@@ -126,7 +126,8 @@ const SeekPoint* Walker::walk(const JpegHeader& header, Bytes scan, int rows) {
                 const int count = lesser(left, until_restart);
                 const uint32_t end = stretches.bit_length();
                 if (position >= explored && Scouts::worthwhile(end - position)) {
-                    const int ahead = lesser(until_restart, remaining), wanted = lesser(ahead, (rows - row) * frame.mcus_x - x);
+                    const int ahead = lesser(until_restart, remaining),
+                              wanted = lesser(ahead, (rows - row) * frame.mcus_x - x);
                     const uint32_t bits = uint32_t(uint64_t(end - position) * wanted / ahead);
                     if (Scouts::worthwhile(bits)) explored = explore(frame, position, bits);
                 }

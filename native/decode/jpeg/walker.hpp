@@ -43,8 +43,8 @@ struct SeekEntry {
     uint32_t entry_crc;  // of the rest of the entry
     uint32_t payload_crc;
     uint32_t payload_size;
-    uint32_t scan_offset;   // in the payload; 0 for an image that the window decoder does not take
-    uint32_t head_crc;      // of the payload before the scan
+    uint32_t scan_offset;  // in the payload; 0 for an image that the window decoder does not take
+    uint32_t head_crc;     // of the payload before the scan
     uint32_t segment_mcus;
 };
 

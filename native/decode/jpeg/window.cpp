@@ -144,7 +144,8 @@ bool WindowDecoder::start_run(int lane) {
     if (from >= to) return false;
     Lanes& lanes = *lanes_;
     const size_t size = std::min<size_t>(to - from, 2 * kRunBytes);
-    after_marker_ = from + kernels_.unstuff(scan_.data + from, size, scan_.size - from, lanes.stream[lane]).consumed + 2;
+    after_marker_ =
+        from + kernels_.unstuff(scan_.data + from, size, scan_.size - from, lanes.stream[lane]).consumed + 2;
 
     runs_[lane] = {x, y, stop - x, {point_predictor(start, 0), point_predictor(start, 1), point_predictor(start, 2)}};
     lanes.position[lane] = uint32_t(lane * sizeof lanes.stream[0] * 8 + (start & 7));
@@ -219,7 +220,8 @@ void WindowDecoder::repeat_chroma_edges() {
 
 void WindowDecoder::read(int y, const uint8_t** planes) {
     const int x = window_.x, width = window_.width;
-    const uint8_t* luma = planes_[0].data + (y - mcus_.y * 8 * frame_.v) * planes_[0].stride + x - mcus_.x * 8 * frame_.h;
+    const uint8_t* luma =
+        planes_[0].data + (y - mcus_.y * 8 * frame_.v) * planes_[0].stride + x - mcus_.x * 8 * frame_.h;
     planes[0] = luma;
     if (components_ == 1) return;
 

@@ -24,9 +24,28 @@ void transpose32(V& a, V& b, V& c, V& d) {
 }  // namespace
 
 extern const Kernels RECIO_KERNELS = {
-    RECIO_KERNELS_NAME, kVectorLanes, kLoadLanes, unstuff, walk, retrace, scout, decode_lanes, idct, blend_chroma,
-    double_chroma, to_rgb, to_gray, deinterleave, reverse, horizontal, vertical, interleave, store_row, finish_stores,
-    apply_effect, mix_values,
+    RECIO_KERNELS_NAME,
+    kVectorLanes,
+    kLoadLanes,
+    unstuff,
+    walk,
+    retrace,
+    scout,
+    decode_lanes,
+    idct,
+    blend_chroma,
+    double_chroma,
+    to_rgb,
+    to_gray,
+    deinterleave,
+    reverse,
+    horizontal,
+    vertical,
+    interleave,
+    store_row,
+    finish_stores,
+    apply_effect,
+    mix_values,
 };
 
 }  // namespace recio

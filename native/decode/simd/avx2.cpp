@@ -64,7 +64,8 @@ V load_eights(const uint8_t* row, const int32_t* offsets) {
 int find_ff(V a) { return int(_tzcnt_u32(unsigned(_mm256_movemask_epi8(_mm256_cmpeq_epi8(a, splat32(-1)))))); }
 
 V normalize(const uint8_t* in, const float* scale, const float* bias) {
-    const __m256 values = _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_loadl_epi64(reinterpret_cast<const __m128i*>(in))));
+    const __m256 values =
+        _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_loadl_epi64(reinterpret_cast<const __m128i*>(in))));
     return _mm256_castps_si256(_mm256_add_ps(_mm256_mul_ps(values, _mm256_loadu_ps(scale)), _mm256_loadu_ps(bias)));
 }
 

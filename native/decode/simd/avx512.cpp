@@ -64,7 +64,8 @@ V load_eights(const uint8_t* row, const int32_t* offsets) {
 int find_ff(V a) { return int(_tzcnt_u64(_mm512_cmpeq_epi8_mask(a, splat32(-1)))); }
 
 V normalize(const uint8_t* in, const float* scale, const float* bias) {
-    const __m512 values = _mm512_cvtepi32_ps(_mm512_cvtepu8_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i*>(in))));
+    const __m512 values =
+        _mm512_cvtepi32_ps(_mm512_cvtepu8_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i*>(in))));
     return _mm512_castps_si512(_mm512_add_ps(_mm512_mul_ps(values, _mm512_loadu_ps(scale)), _mm512_loadu_ps(bias)));
 }
 

@@ -3,10 +3,11 @@
 template <EffectKind Kind>
 void adjust_image(float amount, uint8_t* image, int channels, size_t pixels) {
     if (channels == 1) {
-        for (size_t i = 0; Kind != kHue && i < pixels; ++i) image[i] = uint8_t(adjust_level(Kind, amount, image[i], image[i]));
+        for (size_t i = 0; Kind != kHue && i < pixels; ++i)
+            image[i] = uint8_t(adjust_level(Kind, amount, image[i], image[i]));
         return;
     }
-    uint8_t *__restrict red = image, *__restrict green = image + pixels, *__restrict blue = image + 2 * pixels;
+    uint8_t* __restrict red = image, * __restrict green = image + pixels, * __restrict blue = image + 2 * pixels;
     for (size_t i = 0; i < pixels; ++i) {
         int r = red[i], g = green[i], b = blue[i];
         adjust_pixel(Kind, amount, r, g, b);
@@ -52,7 +53,8 @@ void warp_image(const Pass& pass, const uint32_t* __restrict in, int channels, u
             const int count = lesser(width - start, 256);
             for (int i = 0; i < count; ++i) pixels[i] = warp_pixel(effect, With, in, in_width, in_height, start + i, y);
             for (int c = 0; c < channels; ++c)
-                for (int i = 0; i < count; ++i) out[c * plane + size_t(y) * width + start + i] = uint8_t(pixels[i] >> (8 * c));
+                for (int i = 0; i < count; ++i)
+                    out[c * plane + size_t(y) * width + start + i] = uint8_t(pixels[i] >> (8 * c));
         }
     }
 }
@@ -61,16 +63,25 @@ void apply_effect(const Pass& pass, uint8_t* image, int channels, uint8_t* spare
     const Effect& effect = pass.effect;
     const size_t pixels = size_t(pass.in.width) * pass.in.height;
     switch (effect.kind) {
-        case kNoEffect: return;
-        case kBrightness: return adjust_image<kBrightness>(effect.amount, image, 1, channels * pixels);
-        case kPosterize: return adjust_image<kPosterize>(effect.amount, image, 1, channels * pixels);
-        case kSolarize: return adjust_image<kSolarize>(effect.amount, image, 1, channels * pixels);
-        case kSaturation: return adjust_image<kSaturation>(effect.amount, image, channels, pixels);
-        case kHue: return adjust_image<kHue>(effect.amount, image, channels, pixels);
-        case kGrayscale: return adjust_image<kGrayscale>(effect.amount, image, channels, pixels);
-        case kContrast: return adjust_contrast(effect.amount, image, channels, pixels);
+        case kNoEffect:
+            return;
+        case kBrightness:
+            return adjust_image<kBrightness>(effect.amount, image, 1, channels * pixels);
+        case kPosterize:
+            return adjust_image<kPosterize>(effect.amount, image, 1, channels * pixels);
+        case kSolarize:
+            return adjust_image<kSolarize>(effect.amount, image, 1, channels * pixels);
+        case kSaturation:
+            return adjust_image<kSaturation>(effect.amount, image, channels, pixels);
+        case kHue:
+            return adjust_image<kHue>(effect.amount, image, channels, pixels);
+        case kGrayscale:
+            return adjust_image<kGrayscale>(effect.amount, image, channels, pixels);
+        case kContrast:
+            return adjust_contrast(effect.amount, image, channels, pixels);
         case kAutoContrast:
-        case kEqualize: return spread_levels(effect, image, channels, pixels);
+        case kEqualize:
+            return spread_levels(effect, image, channels, pixels);
         case kSharpness:
             for (int c = 0; c < channels; ++c) {
                 std::memcpy(spare, image + c * pixels, pixels);
@@ -81,8 +92,9 @@ void apply_effect(const Pass& pass, uint8_t* image, int channels, uint8_t* spare
             uint32_t* __restrict packed = reinterpret_cast<uint32_t*>(spare);
             const uint8_t *g = image + channels / 2 * pixels, *b = image + (channels - 1) * pixels;
             for (size_t i = 0; i < pixels; ++i) packed[i] = image[i] | g[i] << 8 | b[i] << 16;
-            const auto warp = effect.filter == kNearest ? warp_image<kNearest>
-                              : effect.filter == kBilinear ? warp_image<kBilinear> : warp_image<kBicubic>;
+            const auto warp = effect.filter == kNearest    ? warp_image<kNearest>
+                              : effect.filter == kBilinear ? warp_image<kBilinear>
+                                                           : warp_image<kBicubic>;
             warp(pass, packed, channels, image);
     }
 }
@@ -101,6 +113,8 @@ void mix_values(DType dtype, float own, uint8_t* __restrict values, uint8_t* __r
         for (size_t i = 0; i < count * element_size(dtype); ++i) std::swap(values[i], before[i]);
         return;
     }
-    const auto mix = dtype == kFloat32 ? mix_typed<kFloat32> : dtype == kFloat16 ? mix_typed<kFloat16> : mix_typed<kBfloat16>;
+    const auto mix = dtype == kFloat32   ? mix_typed<kFloat32>
+                     : dtype == kFloat16 ? mix_typed<kFloat16>
+                                         : mix_typed<kBfloat16>;
     mix(own, values, before, count);
 }

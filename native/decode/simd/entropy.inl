@@ -72,7 +72,8 @@ bool walk(const WalkTables& tables, const Frame& frame, const uint8_t* stream, u
     return true;
 }
 
-bool retrace(const WalkTables& tables, const Frame& frame, const uint8_t* stream, const uint32_t* starts, int count, int* dc) {
+bool retrace(const WalkTables& tables, const Frame& frame, const uint8_t* stream, const uint32_t* starts, int count,
+             int* dc) {
     const int luma_blocks = frame.h * frame.v, blocks = luma_blocks + frame.components - 1;
     bool wild = false;
     for (int c = 0; c < frame.components; ++c) {
@@ -105,7 +106,8 @@ __attribute__((always_inline)) inline bool step(ScoutLanes& lanes, const uint8_t
     return true;
 }
 
-__attribute__((always_inline)) inline bool step(Lanes& lanes, const uint8_t*, int lane, uint64_t& position, uint64_t& index) {
+__attribute__((always_inline)) inline bool step(Lanes& lanes, const uint8_t*, int lane, uint64_t& position,
+                                                uint64_t& index) {
     const uint64_t bits = bits_at(lanes.stream[0], position);
     const uint64_t entry = lanes.table_at[index] + (bits >> (64 - kLookupBits));
     const int64_t negated_length = lanes.negated_length[entry];

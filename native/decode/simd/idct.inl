@@ -4,7 +4,8 @@
 template <int Shift>
 __attribute__((always_inline)) inline void idct_pass(const V in[4], int offset, V out[8]) {
     const V rounding = splat32((1 << (Shift - 1)) + (offset << Shift));
-    const V sum = add_dot(rounding, in[0], factors(8192, 8192)), difference = add_dot(rounding, in[0], factors(8192, -8192));
+    const V sum = add_dot(rounding, in[0], factors(8192, 8192)),
+            difference = add_dot(rounding, in[0], factors(8192, -8192));
     const V outer = dot(in[1], factors(10703, 4433)), inner = dot(in[1], factors(4433, -10704));
     const V even[4] = {add32(sum, outer), add32(difference, inner), sub32(difference, inner), sub32(sum, outer)};
     const V odd[4] = {

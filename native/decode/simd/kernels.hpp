@@ -18,9 +18,9 @@ struct Unstuffed {
 // The horizontal pass of one stage, arranged for `lanes` * 4 outputs at a time, called a group.
 struct HorizontalPass {
     Filter filter;
-    int groups;  // even
-    bool wide;   // neighbouring outputs are too far apart to be shuffled out of one load
-    int steps;   // pairs of taps, or eights if wide
+    int groups;               // even
+    bool wide;                // neighbouring outputs are too far apart to be shuffled out of one load
+    int steps;                // pairs of taps, or eights if wide
     const int32_t* offsets;   // of the loads: one per 128 bits of a group, or one per output if wide
     const uint8_t* shuffles;  // one vector per group
     const int16_t* weights;   // per step, a vector of low parts and one of high parts
@@ -41,7 +41,7 @@ constexpr int kScouts = 5;
 
 // The state of jpeg/scouts.hpp. As in Lanes, each has a bit position and an index that selects its next table.
 struct alignas(64) ScoutLanes {
-    static constexpr int kBlocks = 96;    // from one trap to the next: whole MCUs of any kind
+    static constexpr int kBlocks = 96;   // from one trap to the next: whole MCUs of any kind
     static constexpr int kStride = 128;  // indices per block, so that a run past its end meets a trap too
     static constexpr int kEntries = (2 * kMaxTables + 1) << WalkTables::kBits;
     // By table and the stream's next bits. A length of 0 leaves the loop.
@@ -53,8 +53,8 @@ struct alignas(64) ScoutLanes {
 
 struct Kernels {
     const char* name;
-    int lanes;        // 128-bit lanes in a vector
-    int load_lanes;   // how many of them one shuffle can draw from
+    int lanes;       // 128-bit lanes in a vector
+    int load_lanes;  // how many of them one shuffle can draw from
 
     // Copies `size` bytes without their stuffing, stopping before a marker. `readable` >= `size` bytes exist.
     Unstuffed (*unstuff)(const uint8_t* in, size_t size, size_t readable, uint8_t* out);

@@ -70,7 +70,8 @@ void horizontal_by_steps(const HorizontalPass& pass, const uint8_t* const* in, i
 
 void horizontal(const HorizontalPass& pass, const uint8_t* const* in, int planes, int16_t* out, size_t stride) {
     const bool plain = is_plain_blend(pass.filter);
-    if (planes == 3) return (plain ? horizontal_by_steps<false, 3> : horizontal_by_steps<true, 3>)(pass, in, out, stride);
+    if (planes == 3)
+        return (plain ? horizontal_by_steps<false, 3> : horizontal_by_steps<true, 3>)(pass, in, out, stride);
     for (int p = 0; p < planes; ++p)
         (plain ? horizontal_by_steps<false, 1> : horizontal_by_steps<true, 1>)(pass, in + p, out + p * stride, stride);
 }
@@ -79,7 +80,8 @@ template <typename Blend>
 __attribute__((always_inline)) inline void for_each_vector(size_t count, int planes, uint8_t* out, size_t out_stride,
                                                            Blend blend) {
     for (int p = 0; p < planes; ++p)
-        for (size_t x = 0; x < count; x += kVectorBytes / 2) store_narrow(blend(p * count + x), out + p * out_stride + x);
+        for (size_t x = 0; x < count; x += kVectorBytes / 2)
+            store_narrow(blend(p * count + x), out + p * out_stride + x);
 }
 
 // `rows` and `weights` are padded to an even count. `Pairs` is 0 for any number.

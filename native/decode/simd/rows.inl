@@ -43,7 +43,8 @@ void to_rgb(const uint8_t* luma, const uint8_t* blue, const uint8_t* red, int co
 #pragma GCC unroll 2
         for (int i = 0; i < 2; ++i) {
             auto widen = [&](V bytes) { return i ? high8(bytes, zero) : low8(bytes, zero); };
-            const V y = widen(all_y), cb = add16(widen(all_cb), splat16(-128)), cr = add16(widen(all_cr), splat16(-128));
+            const V y = widen(all_y), cb = add16(widen(all_cb), splat16(-128)),
+                    cr = add16(widen(all_cr), splat16(-128));
             const V cb2 = add16(cb, cb), green = factors(-22554, 65536 - 46802);
             r[i] = add16(add16(y, cr), scaled(add16(cr, cr), 91881 - 65536));
             b[i] = add16(add16(y, cb2), scaled(cb2, 116130 - 131072));
@@ -64,7 +65,7 @@ void to_gray(const uint8_t* const* rgb, int count, uint8_t* __restrict out) {
 
 void deinterleave(const uint8_t* __restrict in, int channels, int count, uint8_t* const* planes) {
     if (channels == 3) {
-        uint8_t *__restrict r = planes[0], *__restrict g = planes[1], *__restrict b = planes[2];
+        uint8_t* __restrict r = planes[0], * __restrict g = planes[1], * __restrict b = planes[2];
         for (int i = 0; i < count; ++i) r[i] = in[3 * i], g[i] = in[3 * i + 1], b[i] = in[3 * i + 2];
         return;
     }
@@ -77,7 +78,8 @@ void interleave(const uint8_t* const* planes, int channels, int count, uint8_t* 
         const uint8_t *r = planes[0], *g = planes[1], *b = planes[2];
         for (int start = 0; start < count; start += kVectorBytes)
 #pragma GCC unroll 1  // GCC would unroll 16 turns before it vectorises, and leave them scalar
-            for (int i = start; i < start + kVectorBytes; ++i) out[3 * i] = r[i], out[3 * i + 1] = g[i], out[3 * i + 2] = b[i];
+            for (int i = start; i < start + kVectorBytes; ++i)
+                out[3 * i] = r[i], out[3 * i + 1] = g[i], out[3 * i + 2] = b[i];
         return;
     }
     for (int c = 0; c < channels; ++c)
@@ -127,9 +129,13 @@ void store_floats(const uint8_t* in, const float* scale, const float* bias, int 
 
 void store_row(const uint8_t* in, const float* scale, const float* bias, int count, DType dtype, uint8_t* out) {
     switch (dtype) {
-        case kFloat32: return store_floats<kFloat32>(in, scale, bias, count, out);
-        case kFloat16: return store_floats<kFloat16>(in, scale, bias, count, out);
-        case kBfloat16: return store_floats<kBfloat16>(in, scale, bias, count, out);
-        case kUint8: std::memcpy(out, in, count);
+        case kFloat32:
+            return store_floats<kFloat32>(in, scale, bias, count, out);
+        case kFloat16:
+            return store_floats<kFloat16>(in, scale, bias, count, out);
+        case kBfloat16:
+            return store_floats<kBfloat16>(in, scale, bias, count, out);
+        case kUint8:
+            std::memcpy(out, in, count);
     }
 }

@@ -100,6 +100,15 @@ class Recipe:
         return replace(self, program=replace(self.program, views=tuple(views)))
 
 
+def _as_image(result: object, channels: int) -> NDArray[np.uint8]:
+    array = np.ascontiguousarray(result)
+    image = np.atleast_3d(array)
+    if array.dtype != np.uint8 or array.ndim not in (2, 3) or image.shape[2] not in (1, channels):
+        found = type(result).__name__ if array.dtype == object else f"{array.dtype} of shape {array.shape}"
+        raise TypeError(f"Lambda: expected an HWC uint8 image, but got {found}")
+    return image
+
+
 class Helper:
     """The work that native threads hand to Python. It never raises into them: it returns a ticket instead."""
 
@@ -122,20 +131,7 @@ class Helper:
 
     def _guarded(self, work: Callable[[], Any]) -> NDArray[np.uint8] | str:
         try:
-            image = np.ascontiguousarray(result := work())
-            channels = np.atleast_3d(image).shape[2]
-            if (
-                image.dtype != np.uint8
-                or image.ndim not in (2, 3)
-                or channels not in (1, CHANNELS[self._color])
-            ):
-                found = (
-                    type(result).__name__
-                    if image.dtype == object
-                    else f"{image.dtype} of shape {image.shape}"
-                )
-                raise TypeError(f"Lambda: expected an HWC uint8 image, but got {found}")
-            return np.atleast_3d(image)
+            return _as_image(work(), CHANNELS[self._color])
         except BaseException as error:
             if isinstance(error, DecodeError):  # a fresh one, without the frames that hold the image
                 error = self.error(_DECODE_FAULT, error.args[0])

@@ -41,11 +41,9 @@ def write_labels(
             return {}
         wrong = out != values
         problem = 'is not an integer. Pass label_dtype="float32".'
-    return (
-        {int(wrong.nonzero()[0][0]): LabelError(f"its label {values[wrong][0]!s} {problem}")}
-        if wrong.any()
-        else {}
-    )
+    if not wrong.any():
+        return {}
+    return {int(wrong.nonzero()[0][0]): LabelError(f"its label {values[wrong][0]!s} {problem}")}
 
 
 def too_wide_for_jax(labels: NDArray[np.int64]) -> dict[int, LabelError]:

@@ -119,7 +119,6 @@ class Loader:
         if cache == "disk":
             dataset.cache_on_disk(cache_dir, cache_bytes)
         self._schedule = Schedule(dataset, sharding, integer("seed", seed), shuffle, sampler, ranks)
-        self.sampler, self.batch_sampler = EpochSetter(self._schedule), None  # Lightning reads both
         if label_column is None and dataset.is_face_set:
             label_column = 0
         label_width = 1
@@ -172,6 +171,16 @@ class Loader:
     def epoch(self) -> int:
         """The epoch of the running or latest pass, or the one that `set_epoch` or a restored state named."""
         return self._schedule.epoch
+
+    @property
+    def sampler(self) -> EpochSetter:
+        """For Lightning, and loops that call `loader.sampler.set_epoch(epoch)`."""
+        return EpochSetter(self._schedule)
+
+    @property
+    def batch_sampler(self) -> None:
+        """Lightning reads it."""
+        return None
 
     def set_epoch(self, epoch: int) -> None:
         """Make the next pass this epoch. A restored place within it is kept."""

@@ -201,5 +201,7 @@ def _missing_keys(expected: Mapping[str, Any], found: object, prefix: str = "") 
 class EpochSetter:
     """`Loader.sampler`, where Lightning and loops written for torch's DataLoader announce each epoch."""
 
+    __slots__ = ("set_epoch",)
+
     def __init__(self, schedule: Schedule) -> None:
         self.set_epoch = schedule.set_epoch

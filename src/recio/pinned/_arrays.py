@@ -105,13 +105,11 @@ class Field:
         import jax
 
         if self.lease.device.kind != "cuda":
-            with jax.default_device(
-                jax.local_devices(backend="cpu")[0]
-            ):  # not committed, so a step may move it
+            # This way it is not committed to the CPU, so a step may move it.
+            with jax.default_device(jax.local_devices(backend="cpu")[0]):
                 return jax.device_put(array.view(viewed_as) if viewed_as else array)
         # XLA releases a GPU buffer once its last use is queued, not done, so JAX gets a copy of its own.
         with activate(self.lease.device.ordinal):
             borrowed = jax.dlpack.from_dlpack(array)
-        return jax.numpy.array(
-            borrowed.view(viewed_as) if viewed_as else borrowed, copy=True
-        ).block_until_ready()
+        borrowed = borrowed.view(viewed_as) if viewed_as else borrowed
+        return jax.numpy.array(borrowed, copy=True).block_until_ready()

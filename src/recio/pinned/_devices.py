@@ -99,9 +99,8 @@ def current_streams(device: Device) -> Streams:
     Pinned memory can be copied to any GPU, so the thread's current one counts too.
     """
     ordinals, current = {device.ordinal}, ctypes.c_int()
-    if (
-        device.kind == "pinned" and _driver().cuCtxGetDevice(ctypes.byref(current)) == 0
-    ):  # fails without a context
+    # The call fails on a thread without a context.
+    if device.kind == "pinned" and _driver().cuCtxGetDevice(ctypes.byref(current)) == 0:
         ordinals.add(current.value)
     torch = sys.modules.get("torch")
     streams: Streams = {}

@@ -60,9 +60,8 @@ def fill_levels(fill: Any, channels: int) -> list[int]:
 
 def _margins(padding: Any) -> list[int]:
     """Left, top, right and bottom."""
-    return ([integer("padding", side, 0, MAX_SIDE) for side in several("padding", padding, (1, 2, 4))] * 4)[
-        :4
-    ]
+    sides = [integer("padding", side, 0, MAX_SIDE) for side in several("padding", padding, (1, 2, 4))]
+    return (sides * 4)[:4]
 
 
 def padding_arguments(padding: Any, fill: Any, mode: str, channels: int) -> tuple[float, ...]:

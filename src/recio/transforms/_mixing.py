@@ -57,14 +57,8 @@ class CutMix(Mixer):
         down, across = spans
         if not (down and across):
             return Mix()
-        return Mix(
-            across.start,
-            down.start,
-            len(across),
-            len(down),
-            0.0,
-            1 - len(down) * len(across) / math.prod(size),
-        )
+        untouched = 1 - len(down) * len(across) / math.prod(size)
+        return Mix(across.start, down.start, len(across), len(down), 0.0, untouched)
 
 
 def draw_mix(mixers: Sequence[tuple[float, Mixer]], size: Size, key: int, slot: int) -> Mix:

@@ -16,17 +16,8 @@ from recio.transforms._warps import Fill, warp_style
 # `Operation` in native/decode/plan/augment_steps.cpp
 OPERATIONS = (
     *("shearx", "sheary", "shift_x", "shift_y", "translatex", "translatey", "rotate"),
-    *(
-        "brightness",
-        "color",
-        "contrast",
-        "sharpness",
-        "posterize",
-        "solarize",
-        "autocontrast",
-        "equalize",
-        "invert",
-    ),
+    *("brightness", "color", "contrast", "sharpness"),
+    *("posterize", "solarize", "autocontrast", "equalize", "invert"),
 )
 
 # The sub-policies that Cubuk et al. (2019) found: two of "operation,probability,magnitude out of 9" each.
@@ -118,10 +109,8 @@ class RandAugment(Transform):
     fill: Fill = None
 
     def _steps(self, channels: int) -> list[Step]:
-        style, table = (
-            warp_style(self.interpolation, self.fill, channels),
-            _magnitudes(self.num_magnitude_bins, False),
-        )
+        style = warp_style(self.interpolation, self.fill, channels)
+        table = _magnitudes(self.num_magnitude_bins, wide=False)
         level = integer("magnitude", self.magnitude, 0, self.num_magnitude_bins - 1)
         branches = [[], *(_operation(style, name, [values[level]]) for name, values in table.items())]
         return one_among(branches) * integer("num_ops", self.num_ops, 0, 100)
@@ -136,10 +125,8 @@ class TrivialAugmentWide(Transform):
     fill: Fill = None
 
     def _steps(self, channels: int) -> list[Step]:
-        style, table = (
-            warp_style(self.interpolation, self.fill, channels),
-            _magnitudes(self.num_magnitude_bins, True),
-        )
+        style = warp_style(self.interpolation, self.fill, channels)
+        table = _magnitudes(self.num_magnitude_bins, wide=True)
         return one_among([[], *(_operation(style, name, values) for name, values in table.items())])
 
 
@@ -153,7 +140,7 @@ class AutoAugment(Transform):
 
     def _steps(self, channels: int) -> list[Step]:
         style = warp_style(self.interpolation, self.fill, channels)
-        table = {**_magnitudes(10, False), "invert": [0.0]}
+        table = {**_magnitudes(10, wide=False), "invert": [0.0]}
 
         def steps(name: str, probability: str, level: str = "0") -> list[Step]:
             return maybe(float(probability), _operation(style, name, [table[name][int(level)]]))

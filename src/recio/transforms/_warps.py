@@ -26,11 +26,9 @@ def _about_zero(name: str, value: Any, limit: float = 1e9) -> tuple[float, float
 
 
 def _center(center: Any) -> tuple[float, ...]:
-    return (
-        (0, 0, 0)
-        if center is None
-        else (1, *(real("center", each, -1e6, 1e6) for each in several("center", center, (2,))))
-    )
+    if center is None:
+        return 0, 0, 0
+    return 1, *(real("center", each, -1e6, 1e6) for each in several("center", center, (2,)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,12 +47,8 @@ class RandomRotation(Transform):
     def _steps(self, channels: int) -> list[Step]:
         low, high = _about_zero("degrees", self.degrees)
         style = warp_style(self.interpolation, self.fill, channels)
-        return [
-            Step(
-                "affine",
-                (*style, *_center(self.center), -high, -low, bool(self.expand), 0, 0, 1, 1, 0, 0, 0, 0),
-            )
-        ]
+        only_turn = (0, 0, 1, 1, 0, 0, 0, 0)  # no shift, scale or shear
+        return [Step("affine", (*style, *_center(self.center), -high, -low, bool(self.expand), *only_turn))]
 
     def _size_after(self, size: Size | None) -> Size | None:
         return None if self.expand else size
