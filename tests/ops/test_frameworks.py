@@ -105,6 +105,14 @@ def test_a_tensor_that_requires_grad_is_refused_even_after_its_shape_was_planned
 
 
 @on_both
+def test_a_lazily_negated_view_is_refused_even_after_its_shape_was_planned(torch, device):
+    z = torch.tensor([1j, 2j], device=device)
+    assert ops.cumsum(z.imag).tolist() == [1, 3]
+    with pytest.raises(ValueError, match="resolve_neg"):
+        ops.cumsum(z.conj().imag)
+
+
+@on_both
 def test_an_out_whose_elements_share_memory_is_refused(torch, device):
     x = torch.ones(4, dtype=torch.bool, device=device)
     for call in (ops.cummax, lambda x, out: ops.less(x, 1, out=out)):

@@ -47,6 +47,8 @@ def gpu_of(array: Array) -> int | None:
     if framework == "torch":
         if array.requires_grad:
             raise ValueError("recio.ops records no gradients, and this tensor requires grad: pass x.detach()")
+        if array.is_neg():
+            raise ValueError("this tensor's memory lacks its sign: pass x.resolve_neg()")
         if array.device.type not in ("cpu", "cuda"):
             raise ValueError(f"a tensor on {array.device}: expected the CPU or a CUDA device")
         return int(array.get_device()) if array.is_cuda else None
@@ -60,7 +62,8 @@ def gpu_of(array: Array) -> int | None:
 
 def _inspect_torch(x: Array) -> tuple[int, Signature]:
     address = x.data_ptr()
-    return address, (x.dtype, x.shape, x.stride(), address & _LOW_BITS, x.get_device(), x.requires_grad)
+    is_refused = x.requires_grad or x.is_neg()
+    return address, (x.dtype, x.shape, x.stride(), address & _LOW_BITS, x.get_device(), is_refused)
 
 
 def _inspect_cupy(x: Array) -> tuple[int, Signature]:
