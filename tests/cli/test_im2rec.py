@@ -236,6 +236,7 @@ def test_files_of_other_kinds_are_counted_and_a_link_to_itself_is_survived(tree)
     assert "31 images" in result.out
 
 
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no such names")
 def test_a_name_stays_one_line_of_plain_text(tree):
     save("images/cat/\x1b[2J\nWrote [b]all.jpg", b"")
 

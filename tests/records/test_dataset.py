@@ -1,6 +1,5 @@
 import hashlib
 import os
-import resource
 import shutil
 import struct
 
@@ -194,6 +193,7 @@ def test_fingerprint_follows_the_samples_and_not_the_path(path):
 
 
 def test_more_shards_than_the_soft_limit_open_and_close(tmp_path):
+    resource = pytest.importorskip("resource")
     write_pictures(tmp_path / "0.rec", 2)
     index(tmp_path / "0.rec")
     for number in range(1, 600):

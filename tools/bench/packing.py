@@ -24,7 +24,7 @@ FIND_SCRIPT = "import importlib.util; print(importlib.util.find_spec('mxnet').or
 def seconds(script: list[str], photos: list[Path], count: int, flags: list[str]) -> float:
     with tempfile.TemporaryDirectory() as folder:
         lines = (f"{i}\t{i % 1000}\t{photos[i % len(photos)]}\n" for i in range(count))
-        Path(folder, "data.lst").write_text("".join(lines))
+        Path(folder, "data.lst").write_text("".join(lines), "utf-8", newline="\n")
         start = time.perf_counter()
         subprocess.run([*script, f"{folder}/data", "/", *flags], check=True, stdout=subprocess.DEVNULL)
         elapsed = time.perf_counter() - start

@@ -121,6 +121,7 @@ def test_a_file_without_a_version_is_not_cached(web, cache):
 
 
 def test_a_full_disk_only_ends_the_caching(rec, web, cache):
+    pytest.importorskip("resource")
     code = f"""if True:
         import resource, recio
         resource.setrlimit(resource.RLIMIT_FSIZE, (3_000_000, 3_000_000))

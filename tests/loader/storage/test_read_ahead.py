@@ -43,7 +43,7 @@ def test_reading_ahead_changes_no_batch_and_ends_by_itself(rec, monkeypatch):
     expected = read_epoch(rec, CROP, shuffle="blocks")
     monkeypatch.setattr(_feed.Storage, "observe", lambda *arguments: None)
     loader = recio.Loader(rec, 16, CROP, shuffle="blocks", **OPTIONS)
-    storage = loader._pipeline._storage
+    storage = loader._pipeline._assembly.storage
     storage.cold_rounds = 3
     batches = iter(loader)
 
