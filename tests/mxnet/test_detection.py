@@ -1,4 +1,8 @@
+import contextlib
+import gc
 import io
+import time
+import weakref
 
 import numpy as np
 import pytest
@@ -147,6 +151,22 @@ def test_bad_records_are_named_and_bad_images_can_be_skipped(make):
         make([(3, scene())]).next()
     with pytest.raises(ValueError, match="one for each of num_crop_sampler=1"):
         make(min_crop_scales=(0.1, 0.2))
+
+
+def test_an_error_leaves_the_files_to_close_without_a_collection(make):
+    iterator = make([(3, scene())])
+    dataset = weakref.ref(iterator._batches._dataset)
+    gc.disable()
+    try:
+        with contextlib.suppress(recio.LabelError):
+            iterator.next()
+        del iterator
+        deadline = time.monotonic() + 10  # for the pool's thread to leave
+        while dataset() is not None and time.monotonic() < deadline:
+            time.sleep(0.01)
+        assert dataset() is None
+    finally:
+        gc.enable()
 
 
 def test_means_without_effect_are_pointed_out(make, tmp_path):

@@ -18,7 +18,7 @@ _CASES = Path(os.environ.get("RECIO_TEST_DATA", Path(__file__).parents[3] / "sha
 
 def cases(kind):
     """Without the data there is one case, which the `shared` fixture then skips or fails."""
-    found = json.loads(_CASES.read_text())["cases"] if _CASES.exists() else [{"id": "absent", "kind": kind}]
+    found = json.loads(_CASES.read_bytes())["cases"] if _CASES.exists() else [{"id": "absent", "kind": kind}]
     return pytest.mark.parametrize("case", [c for c in found if c["kind"] == kind], ids=lambda c: c["id"])
 
 
@@ -28,7 +28,7 @@ def _in_golden(shared, monkeypatch):
 
 
 def expected_of(case):
-    return json.loads(Path(case["expected"]).read_text())
+    return json.loads(Path(case["expected"]).read_bytes())
 
 
 @cases("raw")

@@ -245,8 +245,8 @@ def test_mean_image_that_cannot_be_saved_fails_before_any_image_is_read(make, tm
 
 def test_list_gives_labels_by_id_and_must_have_enough(make, tmp_path):
     lines = [f"{i}\t{i + 0.5}\t9\tx.jpg\r\n" for i in reversed(range(10))]
-    (tmp_path / "a.lst").write_text("\ufeff" + "".join(lines))
-    (tmp_path / "short.lst").write_text("".join(lines[:-1]))
+    (tmp_path / "a.lst").write_bytes("".join(lines).encode("utf-8-sig"))
+    (tmp_path / "short.lst").write_bytes("".join(lines[:-1]).encode())
 
     assert make(path_imglist="a.lst").next().label[0].asnumpy().tolist() == [0.5, 1.5, 2.5, 3.5]
     with pytest.raises(recio.LabelError, match=r"line 1 has 2 label.*label_width is 3"):

@@ -117,6 +117,22 @@ def test_a_subclass_sees_open_and_close_when_mxnet_calls_them(paths):
     assert calls == ["open", "close", "open", "close"]
 
 
+def test_a_write_that_fails_midway_leaves_whole_records(tmp_path):
+    resource = pytest.importorskip("resource")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    with MXRecordIO(tmp_path / "a.rec", "w") as writer:
+        writer.write(b"before")
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, limits[1]))
+        try:
+            with pytest.raises(mx.MXNetError, match="cannot write the file"):
+                writer.write(bytes(2 << 20))
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        writer.write(b"after")
+
+    assert list(iter(MXRecordIO(tmp_path / "a.rec", "r").read, None)) == [b"before", b"after"]
+
+
 def test_header_can_be_pickled():
     assert pickle.loads(pickle.dumps(IRHeader(0, 1.5, 2, 3))) == IRHeader(flag=0, label=1.5, id=2, id2=3)
 

@@ -6,8 +6,8 @@ OpenCV release the GIL for the pixel work. A task writes only its own row of the
 
 from __future__ import annotations
 
-import logging
 import os
+import traceback
 from collections import deque
 from collections.abc import Generator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 
 from recio._order import Rows
 from recio.errors import CorruptRecordError, DecodeError, LabelError, RecioError
+from recio.loader._skipping import Skipper
 from recio.mxnet.image._decoding import decode_one
 from recio.mxnet.io._box_augment import augment
 from recio.mxnet.io._engine import Arrays
@@ -38,7 +39,7 @@ class DetectionBatches:
         self._memory = HostMemory(options.device_id, options.prefetch + 2)
         source = Source(options)
         self._dataset, self._epochs, self._listed = source.dataset, source.part, source.listed
-        self._skipped: set[int] = set()
+        self._skipper = Skipper(self._dataset, options.skip_limit, set())
         # Of the whole file, so that all parts have one shape.
         longest = self._listed.longest if self._listed else int(self._dataset.labels().counts.max())
         if 0 < options.label_pad_width < longest:
@@ -68,10 +69,11 @@ class DetectionBatches:
                 if not pending:
                     return
                 yield self._collect(*pending.popleft())
+        except RecioError as error:
+            traceback.clear_frames(error.__traceback__)  # a cycle through them would keep the files open
+            raise
         finally:
-            if (
-                os.getpid() == process
-            ):  # a forked child has none of the threads, and may find their locks held
+            if os.getpid() == process:  # a forked child may find the pool's locks held
                 pool.shutdown(wait=False, cancel_futures=True)  # a running task keeps its own batch alive
 
     def _submit(self, pool: ThreadPoolExecutor, key: int, rows: Rows) -> tuple[Arrays, list[Future[None]]]:
@@ -88,30 +90,14 @@ class DetectionBatches:
         errors = {row: error for row, task in enumerate(tasks) if (error := task.exception())}
         if not errors:
             return batch
-        for row, error in errors.items():
-            self._skip(int(batch.indices[row]), error)
-        good = np.delete(np.arange(len(tasks)), list(errors))
+        for error in errors.values():
+            if isinstance(error, (CorruptRecordError, DecodeError)):
+                error.args = (f'{error.args[0].rstrip(".")}. Pass on_error="skip" to continue without it.',)
+        places = np.arange(len(tasks))  # as slots, which then say where each kept row was
+        kept = self._skipper.without_errors(Rows(batch.indices, places, batch.valid, 0), errors)
         for array in (batch.images, batch.labels, batch.ids):
-            array[...] = array[np.resize(good, len(tasks))] if good.size else 0
-        return batch._replace(valid=int((good < batch.valid).sum()))
-
-    def _skip(self, index: int, error: BaseException) -> None:
-        if isinstance(error, RecioError) and error.path is None:
-            error.record, (error.path, error.offset) = index, self._dataset.describe(index)
-        if not isinstance(error, (CorruptRecordError, DecodeError)):
-            raise error
-        cause, limit = error.args[0].rstrip("."), self.options.max_errors
-        if self.options.on_error == "raise":
-            error.args = (f'{cause}. Pass on_error="skip" to continue without it.',)
-            raise error
-        if index not in self._skipped:
-            if len(self._skipped) >= limit:
-                error.args = (
-                    f"{cause}. That is more than max_errors={limit} bad records: run `recio check`.",
-                )
-                raise error
-            self._skipped.add(index)
-            logging.getLogger("recio").warning("skipped %s", error)
+            array[...] = array[kept.slots] if len(errors) < len(tasks) else 0
+        return batch._replace(valid=kept.valid)
 
     def _fill(self, batch: Arrays, row: int, seed: tuple[int, int]) -> None:
         options = self.options

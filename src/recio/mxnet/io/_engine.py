@@ -59,7 +59,7 @@ class Decoder:
             threads=options.preprocess_threads,
             prefetch=options.prefetch,
             label_dtype="float32",
-            max_errors=options.max_errors if options.on_error == "skip" else None,
+            max_errors=options.skip_limit,
         )
         route = CpuRoute(recipe, options.batch_size, memory.device, memory.pools)
         self._pipeline = Pipeline(dataset, recipe, route, memory.pools, settings)

@@ -183,6 +183,10 @@ class Shared:
         return {1: "luma", 3: "rgb", 4: "rgba"}[self.data_shape[0]]
 
     @property
+    def skip_limit(self) -> int | None:
+        return self.max_errors if self.on_error == "skip" else None
+
+    @property
     def prefetch(self) -> int:
         return min(self.prefetch_buffer, _MOST_PREFETCH)
 

@@ -34,14 +34,15 @@ def _create(path: str) -> FileIO:
 
 def _append(file: FileIO, data: bytes) -> None:
     """All of it, or none."""
-    start, rest = file.tell(), memoryview(data)
+    written = 0
     try:
-        while rest:
-            rest = rest[file.write(rest) :]
+        while written < len(data):
+            written += file.write(data[written:])
     except OSError as error:
         with suppress(OSError):
-            file.truncate(file.seek(start))
-        raise storage_error(error, "write the file", str(file.name)) from None
+            file.truncate(file.seek(-written, os.SEEK_CUR))
+        with mxnet_errors:
+            raise storage_error(error, "write the file", str(file.name)) from None
 
 
 class MXRecordIO:
@@ -102,9 +103,8 @@ class MXRecordIO:
 
     def write(self, buf: bytes) -> None:
         self._require(writable=True)
-        data = frame(memoryview(buf).tobytes())
-        with mxnet_errors:
-            _append(self._file, data)
+        data = frame(buf if isinstance(buf, bytes) else memoryview(buf).tobytes())
+        _append(self._file, data)
         self._position += len(data)
 
     def read(self) -> bytes | None:
@@ -202,11 +202,10 @@ class MXIndexedRecordIO(MXRecordIO):
 
     def write_idx(self, idx: Any, buf: bytes) -> None:
         key, offset = self.key_type(idx), self._position
-        if not str(key).strip() or set(str(key)) & set("\t\r\n"):
+        if not isinstance(key, int) and (not str(key).strip() or set(str(key)) & set("\t\r\n")):
             raise ValueError(f"idx={idx!r}: a key cannot be blank, or hold a tab or a line break")
         self.write(buf)
         assert self.fidx is not None
-        with mxnet_errors:
-            _append(self.fidx, idx_line(key, offset))
+        _append(self.fidx, idx_line(key, offset))
         self.keys.append(key)
         self.idx[key] = offset
