@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Generator, Iterable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from nvidia.dali import Pipeline, fn, types
@@ -23,6 +23,7 @@ from recio.records._dataset import Dataset
 from recio.records._storage import Paths
 
 _TYPES = {"uint8": types.UINT8, "float16": types.FLOAT16, "float32": types.FLOAT}
+_copy_stream = cache(side_stream)  # never destroyed, since DALI's buffers may outlive the loader
 
 
 def reader(
@@ -80,7 +81,7 @@ def source(loader: Loader) -> tuple[Any, Any]:
             f'the loader has device="{device}", but the pipeline has device_id={pipeline.device_id}: '
             "give them the same GPU"
         )
-    stream = side_stream(device.ordinal) if device.kind == "cuda" else None
+    stream = _copy_stream(device.ordinal) if device.kind == "cuda" else None
     count = len(recipe.program.views)
     *views, labels = _external_source(
         pipeline,

@@ -37,16 +37,14 @@ def ImageRecordIter(**kwargs: Any) -> MXDataIter:
 
 def ImageRecordUInt8Iter(**kwargs: Any) -> MXDataIter:
     """`ImageRecordIter` with uint8 pixels, which are not normalised."""
-    return _iterator(
-        ClassificationBatches, Classification, "ImageRecordUInt8Iter", {**kwargs, "dtype": "uint8"}
-    )
+    kwargs["dtype"] = "uint8"
+    return _iterator(ClassificationBatches, Classification, "ImageRecordUInt8Iter", kwargs)
 
 
 def ImageRecordInt8Iter(**kwargs: Any) -> MXDataIter:
     """`ImageRecordIter` with int8 pixels: the rounded mean is subtracted, and the result clamped."""
-    return _iterator(
-        ClassificationBatches, Classification, "ImageRecordInt8Iter", {**kwargs, "dtype": "int8"}
-    )
+    kwargs["dtype"] = "int8"
+    return _iterator(ClassificationBatches, Classification, "ImageRecordInt8Iter", kwargs)
 
 
 def ImageDetRecordIter(**kwargs: Any) -> MXDataIter:
