@@ -112,7 +112,7 @@ print(fail(10_000), handles_return_to(before), megabytes() - size)
     "device", ["cpu", *(pytest.param(d, marks=pytest.mark.gpu) for d in ("pinned", "cuda"))]
 )
 def test_abandoned_loaders_leak_nothing(tmp_path, device):
-    """One batch kept by each would take 79 MB."""
+    """One batch kept by each would take 79 MB. It reads the whole GPU's free memory, so it needs that to itself."""
     code = """
 def on_gpu():
     if sys.argv[2] == "cpu":

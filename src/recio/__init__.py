@@ -12,7 +12,9 @@ from recio.errors import (
     RecioWarning,
     StorageError,
 )
-from recio.loader import Batch, Loader, Stats
+from recio.loader._batch import Batch
+from recio.loader._loader import Loader
+from recio.loader._stats import Stats
 from recio.mxnet.io import ImageRecordIter
 from recio.packing._writer import RecordWriter
 from recio.records._format import Record

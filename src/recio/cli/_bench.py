@@ -12,7 +12,8 @@ from recio.cli._arguments import add_dataset, add_threads, number
 from recio.cli._info import describe_images
 from recio.cli._terminal import count_of, say
 from recio.errors import RecioError
-from recio.loader import Batch, Loader
+from recio.loader._batch import Batch
+from recio.loader._loader import Loader
 from recio.records._dataset import Dataset
 
 _USUAL_SIZE = 224

@@ -20,7 +20,7 @@ from recio.cli._sheet import contact_sheet, fit
 from recio.cli._terminal import count_of, note, say
 from recio.decode._general import decode_image
 from recio.errors import CorruptRecordError, DecodeError, RecioError, RecioWarning
-from recio.loader import Loader
+from recio.loader._loader import Loader
 from recio.packing._outputs import require_apart
 from recio.packing._staging import StagedFile
 from recio.records._classes import read_class_names

@@ -13,9 +13,9 @@ from recio._checks import integer, one_of
 from recio._order import LAST_BATCHES, Sharding
 from recio.dali._callback import Callback, Fed, callbacks_of
 from recio.dali._records import encoded_batches
-from recio.loader import Loader
 from recio.loader._feed import Storage
-from recio.loader._loader import _check_sampler
+from recio.loader._loader import Loader
+from recio.loader._sampling import check_sampler
 from recio.loader._schedule import Schedule
 from recio.pinned._devices import activate
 from recio.pinned._memory import side_stream
@@ -45,7 +45,7 @@ def reader(
     """
     pipeline = _current_pipeline("reader")
     shuffle = one_of("shuffle", shuffle, (False, True))
-    _check_sampler(sampler, shuffle)
+    check_sampler(sampler, shuffle)
     num_shards = integer("num_shards", num_shards, 1)
     shard_id = integer("shard_id", shard_id, 0, num_shards - 1)
     last_batch = one_of("last_batch", last_batch, LAST_BATCHES)

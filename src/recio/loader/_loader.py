@@ -18,12 +18,14 @@ from recio._order import LAST_BATCHES, Sharding
 from recio.decode._gpu import scratch_bytes
 from recio.decode._recipe import CHANNELS, DTYPES, Recipe
 from recio.errors import CorruptRecordError, DecodeError, RecioWarning
+from recio.loader._assembly import Settings
 from recio.loader._batch import Batch
 from recio.loader._environment import Ranks, default_threads
 from recio.loader._gpu_cache import GpuCache
 from recio.loader._labels import most_objects
-from recio.loader._pipeline import Pipeline, Settings
+from recio.loader._pipeline import Pipeline
 from recio.loader._routes import CpuRoute, GpuRoute
+from recio.loader._sampling import check_sampler
 from recio.loader._schedule import EpochSetter, Schedule
 from recio.loader._skipping import locate_error
 from recio.loader._stats import Stats
@@ -83,7 +85,7 @@ class Loader:
         color = one_of("color", color, ("rgb", "bgr", "gray"))
         program = compile_transform(transform, CHANNELS[color], floats=dtype != "uint8")
         shuffle = one_of("shuffle", shuffle, (False, True, "blocks"))
-        _check_sampler(sampler, shuffle)
+        check_sampler(sampler, shuffle)
         ranks = Ranks(rank, world_size)
         sharding = Sharding(batch_size, last_batch=one_of("last_batch", last_batch, LAST_BATCHES))
 
@@ -232,13 +234,6 @@ class Loader:
 def _type_name(dtype: Any) -> str:
     """Of a string, or a NumPy, torch or JAX type."""
     return str(getattr(dtype, "__name__", dtype)).removeprefix("torch.")
-
-
-def _check_sampler(sampler: Any, shuffle: bool | str) -> None:
-    if sampler is not None and shuffle:
-        raise ValueError("sampler and shuffle both set the order: leave one out")
-    if sampler is not None and not (hasattr(sampler, "__len__") and hasattr(sampler, "__iter__")):
-        raise TypeError(f"sampler={sampler!r}: expected an iterable of indices that has a len()")
 
 
 def _fit_to_dataset(recipe: Recipe, dataset: Dataset) -> Recipe:

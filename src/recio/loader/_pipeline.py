@@ -20,8 +20,6 @@ from collections.abc import Generator, Iterator
 from itertools import chain, islice
 from typing import NamedTuple
 
-import numpy as np
-
 from recio._order import Rows
 from recio.decode._recipe import Recipe
 from recio.decode._workers import Workers
@@ -34,13 +32,15 @@ from recio.loader._stats import Meter
 from recio.pinned._memory import Memory
 from recio.records._dataset import Dataset
 
-__all__ = ["Pipeline", "Settings"]
-
 
 class _HeadStart(NamedTuple):
     assembly: Assembly
     workers: Workers
     pending: list[Pending]
+
+
+def _identity(key: int, rows: Rows) -> tuple[object, ...]:
+    return key, rows.indices.tobytes(), rows.slots.tobytes(), rows.valid, rows.end
 
 
 class Pipeline:
@@ -134,10 +134,9 @@ class Pipeline:
         head = self._head_starts.pop(os.getpid(), None)
         if head and head.assembly is assembly and not head.workers.closed:
             first = list(islice(steps, len(head.pending)))
-            if len(first) == len(head.pending) and all(
-                item.key == key and all(map(np.array_equal, item.rows, rows))
-                for item, rows in zip(head.pending, first, strict=True)
-            ):
+            if [_identity(key, rows) for rows in first] == [
+                _identity(it.key, it.rows) for it in head.pending
+            ]:
                 return head.workers, deque(head.pending), steps
             steps = chain(first, steps)
         return Workers(assembly.recipe, assembly.settings.threads), deque(), steps

@@ -21,6 +21,13 @@ class Stamp(NamedTuple):
     slots: int
 
 
+def check_sampler(sampler: Any, shuffle: bool | str) -> None:
+    if sampler is not None and shuffle:
+        raise ValueError("sampler and shuffle both set the order: leave one out")
+    if sampler is not None and not (hasattr(sampler, "__len__") and hasattr(sampler, "__iter__")):
+        raise TypeError(f"sampler={sampler!r}: expected an iterable of indices that has a len()")
+
+
 def is_sharded(sampler: object) -> bool:
     """Whether it gives only one rank's indices, as torch's DistributedSampler does."""
     return hasattr(sampler, "num_replicas") and hasattr(sampler, "rank")

@@ -16,7 +16,7 @@ from typing import Any
 
 from recio._checks import integer, one_of
 from recio.errors import MissingDependencyError, RecioWarning, StorageError
-from recio.loader import Loader
+from recio.loader._loader import Loader
 from recio.records._storage import Paths, absolute, companions
 from recio.transforms import Transform
 

@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from recio._order import Indices, Rows
 from recio.decode._recipe import Recipe
+from recio.loader._assembly import Settings
 from recio.loader._batch import Batch
-from recio.loader._pipeline import Pipeline, Settings
+from recio.loader._pipeline import Pipeline
 from recio.loader._routes import CpuRoute
 from recio.mxnet.io._parameters import Shared
 from recio.mxnet.ndarray._memory import HostMemory
