@@ -260,3 +260,11 @@ def test_stored_states_keep_their_meaning(tmp_path, options, fields, rest):
     loader = restored(tmp_path / "train.rec", 2, json.loads(STORED % fields), seed=7, **options)
 
     assert indices(steps(loader)) == rest
+
+
+def test_a_closed_loader_still_gives_its_state(rec):
+    twin = small_loader(rec, 4, shuffle=True)
+    next(iter(twin))
+    with small_loader(rec, 4, shuffle=True) as loader:
+        next(iter(loader))
+    assert loader.state_dict() == twin.state_dict()

@@ -2,6 +2,7 @@ import hashlib
 import os
 import shutil
 import struct
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -177,6 +178,18 @@ def test_emptying_the_seek_file_while_it_is_open_does_not_crash(path):
             offsets_of(dataset)
     else:
         assert offsets_of(dataset) == offsets
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/self/maps"), reason="needs /proc")
+def test_closing_unmaps_the_seek_file(path, monkeypatch):
+    monkeypatch.setattr(_dataset, "_COPY_BUDGET", 0)
+    write_pictures(path)
+    seek, maps = str(index(path)), Path("/proc/self/maps")
+    with RecordFile(path) as records:
+        labels = records.labels
+        assert seek in maps.read_text()
+    assert seek not in maps.read_text()
+    assert len(labels) == len(records)
 
 
 def test_fingerprint_follows_the_samples_and_not_the_path(path):

@@ -6,7 +6,7 @@ import dataclasses
 import shlex
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from itertools import starmap
 from typing import Any, NoReturn
 
@@ -17,7 +17,7 @@ from recio._checks import integer, one_of, real
 from recio._order import LAST_BATCHES, Sharding
 from recio.decode._gpu import scratch_bytes
 from recio.decode._recipe import CHANNELS, DTYPES, Recipe
-from recio.errors import CorruptRecordError, DecodeError, RecioWarning
+from recio.errors import CorruptRecordError, DecodeError, RecioWarning, StorageError
 from recio.loader._assembly import Settings
 from recio.loader._batch import Batch
 from recio.loader._environment import Ranks, default_threads
@@ -216,6 +216,8 @@ class Loader:
         """Stop the threads, and release the files and idle memory. Delivered batches stay valid."""
         pipeline, self._pipeline, self._gpu_cache = self._pipeline, None, None
         if pipeline is not None and pipeline.close():  # otherwise the files close when the last thread leaves
+            with suppress(StorageError):
+                _ = self._dataset.fingerprint  # which `state_dict` may still be asked for
             self._dataset.close()
         self._memory.clear()
 

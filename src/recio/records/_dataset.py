@@ -120,10 +120,11 @@ class Dataset:
 
     def locate(self, indices: NDArray[np.int64]) -> NDArray[np.void]:
         """A LOCATION for each index."""
+        locator = self._locator
         if self._is_closed:
             raise StorageError("the file has been closed.", path=self.paths[0])
         locations = np.empty(len(indices), LOCATION)
-        shrunk = self._locator.locate(indices, locations.view(np.uint8))
+        shrunk = locator.locate(indices, locations.view(np.uint8))
         if shrunk >= 0:
             message = "its seek file was overwritten while in use. Open the dataset again."
             raise StorageError(message, path=self.paths[shrunk])
@@ -174,8 +175,9 @@ class Dataset:
                 move(locations, held, copy.fd, offsets[held] + copy.start)
 
     def _find(self, index: int) -> tuple[Shard, int, int]:
+        shards = self.shards  # before `locate` checks that another thread has not closed them
         offset, _, size, *_ = self.locate(np.array([index], np.int64)).item()
-        return self.shards[bisect_right(self.starts, index) - 1], offset, size
+        return shards[bisect_right(self.starts, index) - 1], offset, size
 
     def describe(self, index: int) -> tuple[str, int]:
         """The path and the byte offset of a sample."""
@@ -192,8 +194,9 @@ class Dataset:
 
     def _open_shards(self) -> list[Shard]:
         """The shards, after the checks of `locate`: their tables are safe to touch."""
+        shards = self.shards
         self.locate(np.unique(self.starts)[:-1].astype(np.int64))
-        return self.shards
+        return shards
 
     def labels(self) -> Labels:
         """Without a .seek file, this reads every record's header."""
@@ -223,6 +226,7 @@ class Dataset:
             shard.close()
         for copy in self._copies.values():
             copy.close()
+        self.shards, self._locator = [], _native.Locator()  # their tables may map the .seek files
 
     def __enter__(self) -> Dataset:
         return self
