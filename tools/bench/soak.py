@@ -1,7 +1,7 @@
 """Runs epochs for a long time, and fails unless host memory, GPU memory, threads and open files stay flat.
 
 Each round does what jobs do: whole epochs, early breaks, new and abandoned loaders, other recipes, kept
-batches. The generated data has PNGs, bad records and two 50-megapixel images. One loader, and one pass over
+batches. The generated data has PNGs, bad records and two 50-megapixel images. Two loaders, and one pass over
 another, last for the whole run. Resources are read after each round. The first quarter of the rounds warms
 up; the second quarter is compared with the last: by its median or, for GPU memory, which goes up and down by
 whole pooled blocks, by its peak. Linux only.
@@ -89,6 +89,7 @@ class Job:
         self.images = self.epochs = self.loaders = 0
         self.checksums: list[int] = []
         self.training = self.loader(RECIPES[0], [small, large], shuffle=True)
+        self.steady = self.loader(recipes.cifar(), shuffle=True)  # each of its epochs gets a head start
         endless = np.arange(4_000_000) % SAMPLES
         self.long_pass = iter(self.loader(recipes.imagenet_train(64), sampler=endless))
 
@@ -122,6 +123,7 @@ class Job:
         for number, transform in enumerate(RECIPES):
             variant = self.variants[number % len(self.variants)]
             self.consume(self.loader(transform, shuffle=True, seed=self.loaders, **variant), 3)
+        self.consume(self.steady)
         self.validate()
         self.consume(self.long_pass, 50)
         in_a_cycle: list[Any] = [iter(self.loader(RECIPES[0]))]
