@@ -30,4 +30,5 @@ replace = _here.replace
 remove = _here.remove
 require_removable = _here.require_removable
 bytes_on_disk = _here.bytes_on_disk
+interrupt = _here.interrupt
 load_library = _here.load_library

@@ -6,6 +6,7 @@ import ctypes
 import fcntl
 import os
 import resource
+import socket
 import sys
 from contextlib import suppress
 
@@ -74,6 +75,11 @@ def require_removable(path: str) -> None:
 
 def bytes_on_disk(path: str) -> int:
     return os.stat(path).st_blocks * 512
+
+
+def interrupt(connection: socket.socket) -> None:
+    """End the connection, and wake any thread that waits on it."""
+    connection.shutdown(socket.SHUT_RDWR)
 
 
 def load_library(path: str) -> ctypes.CDLL:

@@ -6,6 +6,7 @@ import ctypes
 import errno
 import msvcrt
 import os
+import socket
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -59,6 +60,7 @@ _lock = _declare("LockFileEx", HANDLE, DWORD, DWORD, DWORD, DWORD, LPVOID)
 _unlock = _declare("UnlockFileEx", HANDLE, DWORD, DWORD, DWORD, LPVOID)
 _control = _declare("DeviceIoControl", HANDLE, DWORD, LPVOID, DWORD, LPVOID, DWORD, LPVOID, LPVOID)
 _wait = _declare("GetOverlappedResult", HANDLE, LPVOID, LPVOID, BOOL)
+_cancel = _declare("CancelIoEx", HANDLE, LPVOID)
 _information = _declare("GetFileInformationByHandleEx", HANDLE, ctypes.c_int, LPVOID, DWORD)
 
 
@@ -197,6 +199,13 @@ def bytes_on_disk(path: str) -> int:
         if not _information(handle, _STANDARD_INFO, sizes, ctypes.sizeof(sizes)):
             raise _last_error(path)
     return int(sizes[0])
+
+
+def interrupt(connection: socket.socket) -> None:
+    try:
+        connection.shutdown(socket.SHUT_RDWR)
+    finally:
+        _cancel(connection.fileno(), None)  # a shutdown alone wakes nobody
 
 
 def load_library(path: str) -> ctypes.CDLL:
