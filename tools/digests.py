@@ -53,7 +53,9 @@ def settings() -> Iterator[tuple[str, list[T.Transform], dict[str, Any]]]:
         values = [] if dtype == "uint8" else [T.Normalize(0.45, 0.225)]
         yield f"{dtype} {layout} {color}", [crop, *values], {"dtype": dtype, "layout": layout, "color": color}
     for dtype, mixer in itertools.product(dtypes[1:], (T.MixUp, T.CutMix)):
-        mixed = [crop, T.Normalize(0.45, 0.225), T.RandomErasing(value="random"), mixer(num_classes=10)]
+        # Noise comes from the C library's logf and cosf, whose last bits differ between systems.
+        erase = T.RandomErasing(value=0.3 if dtype == "float32" else "random")
+        mixed = [crop, T.Normalize(0.45, 0.225), erase, mixer(num_classes=10)]
         yield f"{mixer.__name__} {dtype}", mixed, {"dtype": dtype}
 
 
