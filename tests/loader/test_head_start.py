@@ -3,7 +3,9 @@
 import gc
 import os
 import threading
+import time
 import weakref
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -142,3 +144,53 @@ def test_parent_and_child_both_go_on_after_a_fork(rec):
             os._exit(2)
     assert steps(loader) == expected
     assert os.waitpid(child, 0)[1] == 0
+
+
+def finish_head_start(loader):
+    """Runs two epochs, and holds the second until the workers have done all that they were given."""
+    steps(loader)
+    batches = iter(loader)
+    for _ in range(len(loader) - 1):
+        next(batches)
+    for item in batches.gi_frame.f_locals["batches"].gi_frame.f_locals["ahead"]:
+        while not item.job.done:
+            time.sleep(0.001)
+    list(batches)
+    assert head_start(loader)[0].job.done
+
+
+def test_a_file_that_changes_between_epochs_is_read_again(tmp_path):
+    loader = small_loader(path := small_rec(tmp_path / "a.rec", 66), 4)
+    finish_head_start(loader)
+    os.truncate(path, 0)
+    with pytest.raises(recio.CorruptRecordError, match="record 0"):
+        next(iter(loader))
+
+
+def test_a_fault_that_is_over_by_its_epoch_does_not_count(tmp_path):
+    path = small_rec(tmp_path / "a.rec", 66)
+    loader, good, status = (
+        small_loader(path, 4, on_error="skip", max_errors=1),
+        path.read_bytes(),
+        path.stat(),
+    )
+
+    def write_start(data):
+        with open(path, "r+b") as file:
+            file.write(data)
+        os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+
+    write_start(bytes(4))
+    finish_head_start(loader)
+    write_start(good[:4])
+
+    assert join(loader).indices.tolist() == list(range(66))
+
+
+def test_closing_at_the_last_batch_ends_every_pass_alike(rec):
+    for loader in small_loader(rec, 4), warmed(small_loader(rec, 4)):
+        batches = iter(loader)
+        list(islice(batches, len(loader)))
+        loader.close()
+        with pytest.raises(ValueError, match="the loader is closed"):
+            next(batches)

@@ -265,3 +265,28 @@ threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT]).start()
 """
     status, _, errors = run(code, rec)
     assert (status, errors.splitlines()[-1]) == (-signal.SIGINT, "KeyboardInterrupt")
+
+
+@pytest.mark.skipif(not os.path.isdir("/proc/self/fd"), reason="needs /proc")
+def test_closing_from_another_thread_says_so_and_releases_the_files(rec):
+    code = """
+def consume():
+    try:
+        while True:
+            list(batches)
+    except Exception as error:
+        errors.add(repr(error))
+
+errors, before = set(), len(os.listdir("/proc/self/fd"))
+for attempt in range(150):
+    batches = loader()
+    consumer = threading.Thread(target=consume)
+    consumer.start()
+    time.sleep(attempt * 0.0001)
+    batches.close()
+    consumer.join()
+    batches.close()
+    assert len(os.listdir("/proc/self/fd")) == before
+print(*errors)
+"""
+    assert run(code, rec) == (0, "ValueError('the loader is closed')\n", "")

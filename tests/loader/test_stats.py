@@ -110,3 +110,17 @@ def test_the_longest_wait_names_the_bottleneck(times, bottleneck, advice):
 
     assert stats.bottleneck == bottleneck
     assert advice in stats.advice
+
+
+@pytest.mark.gpu
+def test_a_slow_model_stays_the_bottleneck_after_closing(tmp_path):
+    import torch
+
+    path = small_rec(tmp_path / "a.rec", 160)
+    with small_loader(path, 4, device="cuda", framework="torch") as loader:
+        for _ in loader:
+            torch.cuda._sleep(50_000_000)
+        stats = loader.stats()
+    assert stats.wait_seconds < stats.seconds
+    assert loader._memory.waited_seconds("cuda") > 0
+    assert loader.stats() == stats

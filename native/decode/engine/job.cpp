@@ -1,6 +1,7 @@
 #include "decode/engine/job.hpp"
 
 #include <chrono>
+#include <utility>
 
 #include "io/system.hpp"
 
@@ -43,7 +44,7 @@ bool Queue::wait(const Job& job, double seconds) {
 void Queue::set_paused(bool paused) {
     {
         const std::lock_guard lock(shared_->mutex);
-        shared_->paused = paused;
+        paused_ = paused;
     }
     shared_->work.notify_all();
 }
@@ -59,8 +60,14 @@ void Queue::stop() {
 
 Queue::Claim Queue::claim() {
     std::unique_lock lock(shared_->mutex);
-    shared_->work.wait(lock, [&] { return stopped_ || shared_->paused || !shared_->jobs.empty(); });
-    if (stopped_ || shared_->paused) return {};
+    shared_->work.wait(lock,
+                       [&] { return stopped_ || paused_ || !shared_->jobs.empty() || !shared_->given_back.empty(); });
+    if (stopped_ || paused_) return {};
+    if (!shared_->given_back.empty()) {
+        const Claim rest = std::move(shared_->given_back.back());
+        shared_->given_back.pop_back();
+        return rest;
+    }
     Claim claim{shared_->jobs.front()};
     Job& job = *claim.job;
     claim.mixing = job.mixing, claim.begin = job.claimed;
@@ -70,6 +77,11 @@ Queue::Claim Queue::claim() {
     lock.unlock();
     if (more) shared_->work.notify_one();
     return claim;
+}
+
+void Queue::give_back(Claim& claim, int row) {
+    const std::lock_guard lock(shared_->mutex);
+    shared_->given_back.push_back({claim.job, row, std::exchange(claim.end, row)});
 }
 
 void Queue::finish(const Claim& claim, std::vector<RowFault>& faults, const Counters& counters) {

@@ -89,14 +89,17 @@ public:
     void submit(std::shared_ptr<Job> job, bool urgent);
     // Whether the job is done, after waiting for at most `seconds`.
     bool wait(const Job& job, double seconds);
-    // While it is paused, workers leave after their current claim, and the jobs wait for others.
+    // While it is paused, workers leave after their current sample, and the jobs wait for others.
     void set_paused(bool paused);
     // Workers leave after their current sample. Unfinished jobs stay unfinished.
     void stop();
     bool stopped() const { return stopped_; }
+    bool paused() const { return paused_; }
 
     // For workers. `claim` blocks until there is work.
     Claim claim();
+    // Ends the claim before `row`. The rest is the next to be claimed.
+    void give_back(Claim& claim, int row);
     void finish(const Claim& claim, std::vector<RowFault>& faults, const Counters& counters);
 
 private:
@@ -104,12 +107,12 @@ private:
         std::mutex mutex;
         std::condition_variable work, progress;
         std::deque<std::shared_ptr<Job>> jobs;
-        bool paused = false;
+        std::vector<Claim> given_back;
     };
 
     const int threads_, process_;
     std::unique_ptr<Shared> shared_ = std::make_unique<Shared>();
-    std::atomic<bool> stopped_{false};
+    std::atomic<bool> stopped_{false}, paused_{false};
 };
 
 }  // namespace recio

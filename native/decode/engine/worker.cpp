@@ -67,6 +67,10 @@ void Worker::serve(Queue& queue) {
         }
         for (int row = claim.begin; !claim.mixing && row < claim.end; ++row) {
             if (queue.stopped()) return;
+            if (queue.paused()) {
+                queue.give_back(claim, row);
+                break;
+            }
             const Timer timer(counters_.busy_ns);
             if (Fault fault = guarded([&] { return process(job, row); })) {
                 faults.push_back({row, std::move(fault)});

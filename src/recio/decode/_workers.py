@@ -8,6 +8,7 @@ stuck in a read. `close` may be called from any thread, and runs at exit.
 from __future__ import annotations
 
 import atexit
+import math
 import os
 import threading
 import time
@@ -72,6 +73,7 @@ class Workers:
         self._count = threads
         self._threads: list[threading.Thread] = []
         self.closed = False
+        self._deadline = math.inf  # for the threads to leave, however often `close` is called
         _live.add(self)
         self.check()
         # The threads do not refer to this object, so they end with it even if Ctrl-C prevents `close`.
@@ -90,7 +92,7 @@ class Workers:
     def pause(self) -> bool:
         """End the threads, and keep the jobs as far as they have got. False if a thread did not leave in time."""
         self._queue.set_paused(True)
-        self._join(_JOIN_SECONDS)
+        self._join(time.monotonic() + _JOIN_SECONDS)
         return not self.running
 
     def submit(
@@ -143,24 +145,24 @@ class Workers:
         if self.closed:
             raise ValueError("the loader is closed")
 
-    def close(self, join_seconds: float = _JOIN_SECONDS) -> None:
-        if self.closed or self._pid != os.getpid():
+    def close(self, deadline: float = math.inf) -> None:
+        if self._pid != os.getpid():
             return
+        self.closed = True  # first, so that a waiting consumer does not take the threads for dead
         self._queue.stop()
-        self.closed = True
-        self._join(join_seconds)
+        self._deadline = min(self._deadline, deadline, time.monotonic() + _JOIN_SECONDS)
+        self._join(self._deadline)
         if not self.running:
             self._in_use.clear()
 
-    def _join(self, seconds: float) -> None:
-        deadline = time.monotonic() + seconds
+    def _join(self, deadline: float) -> None:
         for thread in self._threads:
             if thread is not threading.current_thread():  # a collection may close us from a worker
                 thread.join(max(0.0, deadline - time.monotonic()))
 
     @property
-    def running(self) -> bool:
-        return any(thread.is_alive() for thread in self._threads)
+    def running(self) -> list[threading.Thread]:
+        return [thread for thread in self._threads if thread.is_alive()]
 
 
 @atexit.register
@@ -169,4 +171,4 @@ def _close_all() -> None:
     _is_exiting = True
     deadline = time.monotonic() + _JOIN_SECONDS
     for workers in list(_live):
-        workers.close(deadline - time.monotonic())
+        workers.close(deadline)

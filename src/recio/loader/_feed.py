@@ -10,6 +10,7 @@ Only the consumer's thread calls a feed, except for `close`. A failed read is ra
 
 from __future__ import annotations
 
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -140,8 +141,8 @@ class Feed:
         self._downloads.clear()
 
     @property
-    def running(self) -> bool:
-        return self._downloaders.running or self._advisers.running
+    def running(self) -> list[threading.Thread]:
+        return self._downloaders.running + self._advisers.running
 
     def _pop(self, must_wait: bool) -> Step | None:
         rows = self._seen[0]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import shlex
+import threading
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
@@ -140,6 +141,7 @@ class Loader:
             dataset, recipe, self._route(recipe), self._memory, settings, reach
         )
         self._meter = self._pipeline.meter
+        self._left_threads: list[threading.Thread] = []
 
     def _route(self, recipe: Recipe) -> CpuRoute:
         if self._gpu_decodes:
@@ -215,7 +217,10 @@ class Loader:
     def close(self) -> None:
         """Stop the threads, and release the files and idle memory. Delivered batches stay valid."""
         pipeline, self._pipeline, self._gpu_cache = self._pipeline, None, None
-        if pipeline is not None and pipeline.close():  # otherwise the files close when the last thread leaves
+        if pipeline is not None:
+            self._left_threads = pipeline.close()
+        # Under a thread that is stuck, the files stay open until another `close` or a collection.
+        if not any(thread.is_alive() for thread in self._left_threads):
             with suppress(StorageError):
                 _ = self._dataset.fingerprint  # which `state_dict` may still be asked for
             self._dataset.close()

@@ -5,13 +5,15 @@ and kernels of finished jobs, and waits for the oldest. So no Python thread comp
 unless the feed downloads.
 
 As a pass runs out of steps it may begin those expected of the next, and leave them as a head start, with the
-threads stopped. The next pass takes that only if it asks for the very same rows, so a wrong guess changes no batch.
+threads stopped. The next pass takes that only if it asks for the very same rows, none of them has failed and the
+files have not changed, so a guess changes no batch and no error.
 """
 
 from __future__ import annotations
 
 import dataclasses
 import os
+import threading
 import time
 import traceback
 import weakref
@@ -37,6 +39,12 @@ class _HeadStart(NamedTuple):
     assembly: Assembly
     workers: Workers
     pending: list[Pending]
+    stamps: object  # of the files, from before they were read
+
+    def is_sound(self) -> bool:
+        if self.workers.closed or any(item.job.faults() for item in self.pending):
+            return False
+        return self.stamps == self.assembly.storage.dataset.stamps()
 
 
 def _identity(key: int, rows: Rows) -> tuple[object, ...]:
@@ -55,8 +63,10 @@ class Pipeline:
     ) -> None:
         self.meter = Meter()
         self._assembly = Assembly(Storage(dataset, reach), recipe, route, memory, settings, self.meter)
-        self._passes: weakref.WeakSet[Workers | Feed] = weakref.WeakSet()
-        self._left_threads = False  # whether a pass, which may be collected, ended before its threads did
+        # Plain sets, whose operations are atomic: `close` may come from any thread.
+        self._passes: set[weakref.ref[Workers | Feed]] = set()
+        self._left_threads: set[threading.Thread] = set()  # that were still busy when their pass ended
+        self._is_closed = False
         self._head_starts: dict[
             int, _HeadStart
         ] = {}  # by process, since a forked child cannot use its parent's
@@ -80,9 +90,9 @@ class Pipeline:
             expected = iter(())
         workers, pending, steps = self._begin(assembly, key, steps)
         feed = Feed(assembly.storage, steps, meter, workers.check)
-        self._passes.update((workers, feed))
+        self._passes.update(weakref.ref(each, self._passes.discard) for each in (workers, feed))
         ahead: list[Pending] = []
-        is_handed_on = False
+        stamps, is_handed_on = None, False
         try:
             workers.start()
             while True:
@@ -92,20 +102,22 @@ class Pipeline:
                 if not pending:
                     return
                 for next_key, rows in islice(expected, depth - len(pending) - len(ahead)):
+                    stamps = stamps or dataset.stamps()
                     step = Step(rows, dataset.locate(rows.indices), dataset)
                     ahead.append(assembly.submit(workers, next_key, step))
                 end = pending[0].rows.end
                 delivery = [assembly.deliver(workers, pending.popleft(), chain(pending, ahead))]
                 if is_last := bool(ahead and not pending):
-                    is_handed_on = self._hand_on(_HeadStart(assembly, workers, ahead.copy()))
+                    is_handed_on = self._hand_on(_HeadStart(assembly, workers, ahead.copy(), stamps))
                 meter.count_batch(delivery[0].valid, clock() - mark)
                 mark = clock()
                 yield delivery.pop(), end  # this frame must not keep the batch alive
                 meter.consumer_seconds += clock() - mark
                 mark = clock()
                 if is_last:
-                    return
+                    return self._check()
         except RecioError as error:
+            self._check()  # the files may have been closed under this pass
             # They refer to the error, a cycle that would keep the files and the memory until a collection.
             traceback.clear_frames(error.__traceback__)
             raise
@@ -113,26 +125,36 @@ class Pipeline:
             feed.close()
             if not is_handed_on:
                 workers.close()
-                self._left_threads |= workers.running
-            self._left_threads |= feed.running
+                self._note_threads(workers)
+            self._note_threads(feed)
             feed.clear()
             pending.clear()
             ahead.clear()
 
-    def close(self) -> bool:
-        """Stop every pass. Returns whether all threads have left."""
-        passes = list(self._passes)
-        for workers in passes:
-            workers.close()
+    def close(self) -> list[threading.Thread]:
+        """Stop every pass. Returns the threads that may not have left yet."""
+        self._is_closed = True
+        for reference in list(self._passes):
+            if (owner := reference()) is not None:
+                owner.close()
+                self._note_threads(owner)
         self._head_starts.clear()
-        return not self._left_threads and not any(workers.running for workers in passes)
+        return list(self._left_threads)
+
+    def _check(self) -> None:
+        if self._is_closed:
+            raise ValueError("the loader is closed") from None
+
+    def _note_threads(self, owner: Workers | Feed) -> None:
+        self._left_threads -= {thread for thread in list(self._left_threads) if not thread.is_alive()}
+        self._left_threads.update(owner.running)
 
     def _begin(
         self, assembly: Assembly, key: int, steps: Iterator[Rows]
     ) -> tuple[Workers, deque[Pending], Iterator[Rows]]:
         """Workers that have yet to start, what they have been given, and the steps after that."""
         head = self._head_starts.pop(os.getpid(), None)
-        if head and head.assembly is assembly and not head.workers.closed:
+        if head and head.assembly is assembly and head.is_sound():
             first = list(islice(steps, len(head.pending)))
             if [_identity(key, rows) for rows in first] == [
                 _identity(it.key, it.rows) for it in head.pending

@@ -46,6 +46,7 @@ class Memory:
         self._spare = spare
         self._pools: dict[tuple[Device, int], Pool] = {}
         self._streams: dict[int, Any] = {}
+        self._waited_before = {"cuda": 0.0, "pinned": 0.0}  # in pools that are gone
 
     def lease(self, device: Device, nbytes: int) -> Lease:
         if (device, nbytes) not in self._pools:
@@ -54,7 +55,10 @@ class Memory:
 
     def waited_seconds(self, kind: str) -> float:
         """For blocks of this kind of memory to cool."""
-        return sum(pool.waited_seconds for pool in self._pools.values() if pool.device.kind == kind)
+        pools = list(self._pools.values())
+        return self._waited_before[kind] + sum(
+            pool.waited_seconds for pool in pools if pool.device.kind == kind
+        )
 
     def copy_stream(self, ordinal: int) -> Any:
         if ordinal not in self._streams:
@@ -90,4 +94,5 @@ class Memory:
 
     def clear(self) -> None:
         """Free what is idle now, and the rest when its views are gone."""
+        self._waited_before = {kind: self.waited_seconds(kind) for kind in self._waited_before}
         self._pools.clear()

@@ -8,6 +8,7 @@ Native code cannot read the location of a remote sample: `fetch` gives ones that
 from __future__ import annotations
 
 import hashlib
+import os
 from bisect import bisect_right
 from collections.abc import Sequence
 from itertools import accumulate
@@ -173,6 +174,12 @@ class Dataset:
             if copy := self._copies.get(int(fds[same[0]])):
                 held = same[copy.holds(offsets[same], sizes[same])]
                 move(locations, held, copy.fd, offsets[held] + copy.start)
+
+    def stamps(self) -> list[tuple[int, int]]:
+        """Each .rec file's present size and time of change. All must be local."""
+        return [
+            (status.st_size, status.st_mtime_ns) for status in (file.call(os.fstat) for file in self.files)
+        ]
 
     def _find(self, index: int) -> tuple[Shard, int, int]:
         shards = self.shards  # before `locate` checks that another thread has not closed them

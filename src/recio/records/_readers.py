@@ -84,6 +84,7 @@ class Readers:
         self._tasks: SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None] = SimpleQueue()
         self._threads: list[_Reader] = []
         self._stopped = _Flag()
+        self._deadline = math.inf  # for the threads to leave, however often `close` is called
         self._pid = os.getpid()
         _live.add(self)
 
@@ -105,7 +106,7 @@ class Readers:
         self._tasks.put(None)  # for the next thread
 
     def close(self) -> None:
-        if self._stopped.is_set() or self._pid != os.getpid():
+        if self._pid != os.getpid():
             return
         self._stopped.set()
         self._tasks.put(None)
@@ -113,14 +114,14 @@ class Readers:
             if (connection := thread.waits_on) is not None:
                 with suppress(OSError):
                     connection.shutdown(socket.SHUT_RDWR)
-        deadline = time.monotonic() + _JOIN_SECONDS
+        self._deadline = min(self._deadline, time.monotonic() + _JOIN_SECONDS)
         for thread in self._threads:
             if thread.is_alive() and thread is not threading.current_thread():
-                thread.join(max(0.0, deadline - time.monotonic()))
+                thread.join(max(0.0, self._deadline - time.monotonic()))
 
     @property
-    def running(self) -> bool:
-        return any(thread.is_alive() for thread in self._threads)
+    def running(self) -> list[threading.Thread]:
+        return [thread for thread in self._threads if thread.is_alive()]
 
 
 def _run(future: Future[_R], task: Callable[[], _R]) -> None:
