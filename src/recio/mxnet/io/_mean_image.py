@@ -14,6 +14,7 @@ from contextlib import contextmanager, suppress
 import numpy as np
 from numpy.typing import NDArray
 
+from recio import _system
 from recio.mxnet.io._engine import Arrays
 from recio.mxnet.io._parameters import Shared
 from recio.records._storage import PARTIAL, exists, open_file, storage_error
@@ -56,7 +57,7 @@ def _save(path: str, mean: NDArray[np.float32]) -> None:
     try:
         with open(partial, "wb") as file:
             file.write(head + mean.tobytes() + struct.pack("<2Q", 1, len(_NAME)) + _NAME)
-        os.replace(partial, path)
+        _system.replace(partial, path)
     finally:
         with suppress(OSError):
             os.unlink(partial)
