@@ -1,5 +1,6 @@
 import os
 import signal
+import sys
 from pathlib import Path
 
 import pytest
@@ -20,6 +21,8 @@ def pytest_configure(config):
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not device_count():
         pytest.skip("needs a CUDA device and CuPy")
+    if item.get_closest_marker("posix") and sys.platform == "win32":
+        pytest.skip("needs POSIX")
 
 
 @pytest.fixture(scope="session")

@@ -11,6 +11,7 @@ from images import encode, jpeg, jpegs, picture, pillow, read_epoch, write_rec
 from PIL import Image
 
 import recio
+from recio import _system
 from recio import transforms as T
 from recio.decode._general import MAX_PIXELS, decode_image
 from recio.packing._convert import Reencode
@@ -188,7 +189,7 @@ def test_a_rec_that_is_overwritten_while_being_read_gives_a_named_error(rec, oth
 def test_files_that_are_renamed_over_are_read_on_as_they_were(rec, other):
     def replace():
         for suffix in (".rec", ".idx", ".seek"):
-            other.with_suffix(suffix).replace(rec.with_suffix(suffix))
+            _system.replace(other.with_suffix(suffix), rec.with_suffix(suffix))
 
     assert epoch_around(lambda: None, rec) == epoch_around(replace, rec)
 
@@ -203,6 +204,7 @@ def test_a_seek_file_that_is_cut_or_overwritten_changes_no_pixel(rec, other, ove
 
 
 @pytest.mark.parametrize("overwritten", [False, True])
+@pytest.mark.posix
 def test_a_mapped_seek_file_that_is_cut_or_overwritten_gives_a_named_error(
     rec, other, overwritten, monkeypatch
 ):

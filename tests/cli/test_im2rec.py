@@ -49,14 +49,14 @@ def test_golden_cases(shared, name):
     case = next(
         c for c in json.loads((golden / "cases.json").read_text())["cases"] if c["id"] == f"im2rec_{name}"
     )
-    os.symlink(golden / "images", "images")
+    shutil.copytree(golden / "images", "images")
     for path in case["inputs"]:
         save(path, (golden / path).read_bytes())
 
     result = im2rec(*case["argv"])
 
     assert result.out == case.get("stdout", result.out)
-    made = {str(path) for path in Path("im2rec").rglob("*.*") if path.suffix != ".seek"}
+    made = {path.as_posix() for path in Path("im2rec").rglob("*.*") if path.suffix != ".seek"}
     assert made == {*case["inputs"], *case["outputs"]}
     assert ("--pack-label to keep" in result.err) == (name == "no_pack_label")
     for path in case["outputs"]:
@@ -103,6 +103,7 @@ def test_published_lists_of_other_formats_get_a_line_and_a_cause(shared, name):
     assert os.listdir() == ["a.lst"]
 
 
+@pytest.mark.posix
 def test_a_folder_is_packed_unchanged_with_its_class_names(tree):
     save("images/.ipynb_checkpoints/x.jpg", picture(90))
     save("images/cat/._0.jpg", b"resource fork")
@@ -134,6 +135,7 @@ def test_splitting_loses_no_image_to_rounding(tree):
 
 
 @pytest.mark.parametrize("flags", [[], ["--resize", 20], ["--baseline"]])
+@pytest.mark.posix
 def test_bad_images_are_listed_and_threads_change_no_byte(tree, tmp_path, flags):
     bad = {"empty.jpg": b"", "text.jpg": b"[bold]hello", "cut.png": picture(0, format="PNG")[:200]}
     for name, data in bad.items():
@@ -221,10 +223,11 @@ def test_repeated_ids_and_missing_files_are_reported_by_line(tree):
     result = im2rec("a.lst", "images")
 
     assert "line 3 repeats the id 7 of line 1" in result.err
-    assert "skipped images/cat/gone.jpg (a.lst, line 4): No such file" in result.err
+    assert f"skipped images{os.sep}cat/gone.jpg (a.lst, line 4): " in result.err
     assert len(RecordFile("a.rec")) == 2
 
 
+@pytest.mark.posix
 def test_files_of_other_kinds_are_counted_and_a_link_to_itself_is_survived(tree):
     for name in ("a.HEIC", "b.heic", "README"):
         save(f"images/cat/{name}", b"x")

@@ -75,6 +75,7 @@ def test_every_epoch_has_len_batches_and_each_sample_once(rec):
 
 @pytest.mark.parametrize("framework", ["numpy", "torch"])
 def test_kept_views_are_unchanged_by_later_batches(rec, framework):
+    pytest.importorskip(framework)
     expected = read_epoch(rec, AUGMENT, 2)
     loader = recio.Loader(rec, 2, AUGMENT, dtype="uint8", layout="NHWC", framework=framework)
     kept = [(images[:, 1:][0], labels[:1]) for images, labels in loader]
@@ -91,7 +92,7 @@ def test_dropped_batches_give_their_memory_back(rec):
 
 
 def test_channels_last_has_torchs_strides(rec):
-    import torch
+    torch = pytest.importorskip("torch")
 
     images, labels = next(
         iter(recio.Loader(rec, 4, AUGMENT, layout="channels_last", dtype=torch.bfloat16, framework="torch"))
@@ -229,6 +230,7 @@ def test_two_passes_at_once_do_not_disturb_each_other(rec):
         np.testing.assert_array_equal(join(together).images, join(expected).images)
 
 
+@pytest.mark.posix
 def test_ctrl_c_ends_the_process(rec):
     code = """
 import os, signal, sys, threading, numpy as np, recio
@@ -240,6 +242,7 @@ next(iter(loader))
     assert python(code, rec).stderr.endswith("KeyboardInterrupt\n")
 
 
+@pytest.mark.posix
 def test_exit_and_fork_with_a_live_pass_neither_hang_nor_crash(rec):
     code = """
 import os, sys, warnings, recio
@@ -321,4 +324,5 @@ def test_too_many_images_of_the_wrong_size_name_the_transform_as_the_remedy(rec)
 
 
 def test_jax_host_batches_can_follow_a_step_to_its_device(rec):
+    pytest.importorskip("jax")
     assert not next(iter(recio.Loader(rec, 4, AUGMENT, framework="jax"))).images.committed

@@ -74,7 +74,7 @@ def test_a_bad_record_is_logged_and_counted_once(tmp_path, caplog):
 
     assert len(caplog.messages) == 3
     for index, message in enumerate(caplog.messages):
-        assert message.startswith(f"skipped {tmp_path}/bad.rec, record {index} (byte ")
+        assert message.startswith(f"skipped {tmp_path / 'bad.rec'}, record {index} (byte ")
         assert len(message.partition("): ")[2]) > 10
 
 

@@ -148,7 +148,12 @@ def test_several_files_are_read_as_one(make, tmp_path):
         write_rec(tmp_path / "parts" / name, [payload(0, first + i, picture(i)) for i in (0, 1)], idx=False)
     (tmp_path / "joint.idx").write_text(f"0\t0\n1\t{(tmp_path / 'parts/x.rec.part000').stat().st_size}\n")
 
-    for path in ("parts/x.rec.part000;parts/x.rec.part001", "parts", r"parts/x\.rec\.part\d+", "parts/x*"):
+    for path in (
+        "parts/x.rec.part000;parts/x.rec.part001",
+        "parts",
+        "parts/x[.]rec[.]part[0-9]+",
+        "parts/x*",
+    ):
         assert ids(make(path_imgrec=path)) == [20, 21, 22, 23]
     assert ids(make(path_imgrec="parts", path_imgidx="joint.idx")) == [20, 22]
     with pytest.raises(recio.CorruptIndexError, match="starts no image record"):

@@ -40,7 +40,9 @@ def write_rec(path, payloads, idx=True, keys=None):
 
 def write_idx(rec_path, offsets, keys=None):
     lines = zip(keys or range(len(offsets)), offsets, strict=True)
-    rec_path.with_suffix(".idx").write_text("".join(f"{key}\t{offset}\n" for key, offset in lines))
+    rec_path.with_suffix(".idx").write_text(
+        "".join(f"{key}\t{offset}\n" for key, offset in lines), newline=""
+    )
 
 
 def write_pictures(path, count=12, idx=True, first_seed=0):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from records.recfiles import flip_bit, overwrite, payload, write_faces, write_idx, write_pictures, write_rec
 
-from recio import RecordFile
+from recio import RecordFile, _system
 from recio.decode._seek import seek_entry
 from recio.errors import RecioWarning, StorageError
 from recio.packing._index import write_seek
@@ -46,7 +46,7 @@ def has_entries(dataset):
     for where in dataset.locate(np.arange(len(dataset))):
         if where["seek_size"]:
             file = next(file for file in dataset.files if file.fd == where["fd"])
-            entry = os.pread(where["seek_fd"], where["seek_size"], where["seek_offset"])
+            entry = _system.pread(where["seek_fd"], where["seek_size"], where["seek_offset"])
             assert entry == seek_entry(read_raw(file, where["offset"])[0])
         found.append(bool(where["seek_size"]))
     return found
@@ -167,6 +167,7 @@ def test_a_later_version_is_named(path):
 
 
 @pytest.mark.usefixtures("_either_way")
+@pytest.mark.posix
 def test_emptying_the_seek_file_while_it_is_open_does_not_crash(path):
     offsets = write_pictures(path)
     seek = index(path)

@@ -234,6 +234,7 @@ def test_offsets_past_4_gib(path):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.posix
 def test_threads_and_forks_share_one_open_file(path):
     write_pictures(path)
     records, expected = RecordFile(path), [picture(i) for i in range(12)]

@@ -182,7 +182,8 @@ def test_a_refusal_is_explained_and_not_retried(rec, web, fault, words):
 def test_a_server_that_stays_down_gives_an_error_in_time(rec, s3, monkeypatch, scheme, fault):
     with Front(folder_answers(rec.parent)) as web:
         monkeypatch.setitem(fsspec.config.conf, "s3", {"endpoint_url": web.url})
-        (rec.parent / "data").symlink_to(rec.parent)
+        (rec.parent / "data").mkdir()
+        os.link(rec, rec.parent / "data" / rec.name)
         url = "s3://data/train.rec" if scheme == "s3" else f"{web.url}/train.rec"
         records = recio.RecordFile(url)
         monkeypatch.setenv("RECIO_STORAGE_TIMEOUT", "0.3")
@@ -329,6 +330,7 @@ def test_the_proxy_variable_is_followed(rec, web, monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.posix
 def test_threads_forks_and_pickles_read_the_right_bytes(rec, s3):
     records = recio.RecordFile(s3.upload(rec, "shared"))
 

@@ -68,7 +68,7 @@ class Shard:
             except UnavailableError:
                 raise
             except (UnusableSeekError, StorageError) as error:
-                cause = "cannot be read" if isinstance(error, StorageError) else error
+                cause = "cannot be read" if isinstance(error, StorageError) else str(error)
                 complaint = complaint or (
                     f"{path}: this seek file {cause}. It is ignored, which only costs speed. "
                     f"Replace it with `recio index{where}`."

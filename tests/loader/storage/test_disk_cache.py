@@ -10,11 +10,12 @@ from images import join, read_epoch, write_rec
 from loader.storage.served import CROP, OPTIONS, assert_same, downloaded, photos
 
 import recio
+from recio import _system
 from recio.errors import RecioWarning, StorageError
 
 
 def used_bytes(folder):
-    return sum(file.stat().st_blocks * 512 for file in folder.glob("*.chunks1"))
+    return sum(_system.bytes_on_disk(file) for file in folder.glob("*.chunks1"))
 
 
 @pytest.fixture

@@ -110,6 +110,7 @@ def test_close_wakes_a_consumer_that_waits_for_a_download(web):
 
 
 @pytest.mark.parametrize("while_opening", [True, False])
+@pytest.mark.posix
 def test_ctrl_c_ends_a_stalled_read(web, while_opening):
     stalled = threading.Event()
 
