@@ -2,6 +2,7 @@ import hashlib
 import os
 import shutil
 import struct
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -181,7 +182,7 @@ def test_emptying_the_seek_file_while_it_is_open_does_not_crash(path):
         assert offsets_of(dataset) == offsets
 
 
-@pytest.mark.skipif(not os.path.exists("/proc/self/maps"), reason="needs /proc")
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
 def test_closing_unmaps_the_seek_file(path, monkeypatch):
     monkeypatch.setattr(_dataset, "_COPY_BUDGET", 0)
     write_pictures(path)

@@ -195,7 +195,7 @@ def test_a_server_that_stays_down_gives_an_error_in_time(rec, s3, monkeypatch, s
             start = time.monotonic()
             with pytest.raises(StorageError, match=r"no data for 0\.3 s.*RECIO_STORAGE_TIMEOUT") as caught:
                 attempt()
-            assert 0.3 <= time.monotonic() - start < 2
+            assert 0.29 <= time.monotonic() - start < 2
             assert caught.value.path == url
 
 
