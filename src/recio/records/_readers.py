@@ -21,6 +21,8 @@ from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
+from recio import _system
+
 _T = TypeVar("_T")
 _R = TypeVar("_R")
 
@@ -113,7 +115,7 @@ class Readers:
         for thread in self._threads:
             if (connection := thread.waits_on) is not None:
                 with suppress(OSError):
-                    connection.shutdown(socket.SHUT_RDWR)
+                    _system.interrupt(connection)
         self._deadline = min(self._deadline, time.monotonic() + _JOIN_SECONDS)
         for thread in self._threads:
             if thread.is_alive() and thread is not threading.current_thread():
