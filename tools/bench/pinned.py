@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import statistics
 import time
 from collections.abc import Callable
 from contextlib import closing
@@ -13,6 +14,7 @@ from jobs import TRANSFORMS, arguments, epochs, measure, photo_job, processor, w
 import recio
 
 IMAGENET = 1_281_167  # samples in an epoch
+PAIRS = 7  # of an idle and a busy run, since the rate of a shared host drifts by a tenth within seconds
 
 
 def spin(seconds: float) -> None:
@@ -55,11 +57,12 @@ def main() -> None:
     for threads, each in rates.items():
         print(f"{threads:2} threads: {each:8,.0f} images/s, {each / rates[1]:.1f}x")
     for epoch in (IMAGENET, count):
-        idle = rate(loader(options.threads, epoch))
-        busy = rate(loader(options.threads, epoch), 0.95 / idle)
-        print(
-            f"epochs of {epoch:,}, consumer 95% busy in Python: {busy:,.0f} images/s, {busy / idle - 1:+.1%}"
-        )
+        changes = []
+        for _ in range(PAIRS):
+            idle = rate(loader(options.threads, epoch))
+            changes.append(rate(loader(options.threads, epoch), 0.95 / idle) / idle - 1)
+        spread = f"{statistics.median(changes):+.1%} ({min(changes):+.1%} to {max(changes):+.1%})"
+        print(f"epochs of {epoch:,}, consumer 95% busy in Python: {spread}")
 
     batch = next(iter(loader(options.threads)))
     plain, target = batch.images.clone().pin_memory(), torch.empty_like(batch.images, device="cuda")
