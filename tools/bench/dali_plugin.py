@@ -20,6 +20,7 @@ from nvidia.dali import Pipeline, fn, types
 import recio.dali
 
 BATCH_SIZE = 128
+JOBS = ("photo", "face")
 READERS = {
     "fn.readers.mxnet": lambda path, shuffle: fn.readers.mxnet(
         path=str(path), index_path=str(path.with_suffix(".idx")), random_shuffle=shuffle
@@ -60,13 +61,13 @@ def first_samples(reader: str, path: Path) -> list[Any]:
 
 def main() -> None:
     parser = jobs.arguments(__doc__, seconds=3)
-    parser.add_argument("--job", choices=list(jobs.JOBS), action="append", help="default: both")
+    parser.add_argument("--job", choices=JOBS, action="append", help="default: both")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--repeats", type=int, default=5)
     arguments = parser.parse_args()
 
     print(f"{jobs.processor()}; {arguments.threads} threads, batch {BATCH_SIZE}; images/s")
-    for job in arguments.job or jobs.JOBS:
+    for job in arguments.job or JOBS:
         path = jobs.warm(jobs.JOBS[job](arguments.photos, arguments.work))
         theirs, ours = (first_samples(reader, path) for reader in READERS)
         if theirs != ours:
