@@ -25,7 +25,7 @@ from typing import NamedTuple
 from recio._order import Rows
 from recio.decode._recipe import Recipe
 from recio.decode._workers import Workers
-from recio.errors import RecioError
+from recio.errors import RecioError, StorageError
 from recio.loader._assembly import Assembly, Pending, Settings
 from recio.loader._batch import Batch
 from recio.loader._feed import Feed, Step, Storage
@@ -44,7 +44,10 @@ class _HeadStart(NamedTuple):
     def is_sound(self) -> bool:
         if self.workers.closed or any(item.job.faults() for item in self.pending):
             return False
-        return self.stamps == self.assembly.storage.dataset.stamps()
+        try:
+            return self.stamps == self.assembly.storage.dataset.stamps()
+        except StorageError:  # such as files that another thread has just closed; the pass itself will say so
+            return False
 
 
 def _identity(key: int, rows: Rows) -> tuple[object, ...]:
