@@ -17,6 +17,7 @@ import os
 import statistics
 import sys
 import tempfile
+import threading
 import time
 import zlib
 from collections.abc import Iterable
@@ -32,8 +33,9 @@ import recio
 from recio import recipes
 from recio import transforms as T
 
-HOST, GPU, THREADS, FILES = "host MB", "GPU MB", "threads", "open files"
-MOST_GROWTH = {HOST: 32, GPU: 4, THREADS: 0, FILES: 0}
+HOST, GPU, THREADS, ADVISERS, FILES = "host MB", "GPU MB", "threads", "read-ahead threads", "open files"
+# The one lasting pass starts its two threads for reading ahead whenever reads first seem slow, and keeps them.
+MOST_GROWTH = {HOST: 32, GPU: 4, THREADS: 0, ADVISERS: 2, FILES: 0}
 LEAST_ROUNDS = 8
 SAMPLES, BATCH = 1000, 32
 LARGE = (8660, 5774)
@@ -132,9 +134,11 @@ class Job:
 
 def resources(uses_gpu: bool) -> dict[str, float]:
     gc.collect()
+    advisers = sum(thread.name.startswith("recio-read-") for thread in threading.enumerate())
     used = {
         HOST: int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6,
-        THREADS: len(os.listdir("/proc/self/task")),
+        THREADS: len(os.listdir("/proc/self/task")) - advisers,
+        ADVISERS: advisers,
         FILES: len(os.listdir("/proc/self/fd")),
     }
     if uses_gpu:
