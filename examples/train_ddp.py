@@ -12,6 +12,10 @@ from pathlib import Path
 
 import torch
 import torch.distributed as dist
+
+# torch would otherwise import this later, when its default arguments would keep the process group alive. Gloo's
+# threads would then outlast `destroy_process_group`, and sometimes abort the process as it exits.
+import torch.distributed.nn
 from torch import nn
 
 import recio
