@@ -9,12 +9,11 @@ from __future__ import annotations
 
 import io
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
 from recio import _system
 from recio.errors import StorageError
-from recio.records._storage import PARTIAL, beside, storage_error
+from recio.records._storage import PARTIAL, beside, storage_error, writing
 
 
 class StagedFile:
@@ -25,7 +24,7 @@ class StagedFile:
         self.partial_path = path + PARTIAL
         if os.path.isdir(path):
             raise StorageError("cannot write the file: a folder has that name.", path=path)
-        with _writing(path):
+        with writing(path):
             os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
             self._file = io.BufferedWriter(io.FileIO(self._claim(), "wb"), 1 << 20)
 
@@ -58,12 +57,12 @@ class StagedFile:
             raise storage_error(error, "write the file", self.path) from None
 
     def seek(self, offset: int, /) -> None:
-        with _writing(self.path):
+        with writing(self.path):
             self._file.seek(offset)
 
     def sync(self) -> None:
         """Put everything on the disk. If there is no room, this is the last step that can fail."""
-        with _writing(self.path):
+        with writing(self.path):
             self._file.flush()
             os.fsync(self._file.fileno())
 
@@ -91,21 +90,13 @@ class StagedFile:
             self.discard()
 
 
-@contextmanager
-def _writing(path: str) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise storage_error(error, "write the file", path) from None
-
-
 def publish(path: str) -> None:
-    with _writing(path):
+    with writing(path):
         _system.replace(path + PARTIAL, path)
 
 
 def remove(path: str) -> None:
-    with _writing(path), suppress(FileNotFoundError):
+    with writing(path), suppress(FileNotFoundError):
         _system.remove(path)
 
 
@@ -118,7 +109,7 @@ def publish_records(rec_path: str) -> None:
     """Publish all three files, in an order that never pairs a .rec file with another's .idx."""
     rec, idx, seek = record_files(rec_path)
     for path in (rec, idx, seek):
-        with _writing(path):
+        with writing(path):
             _system.require_removable(path)
     remove(seek)
     remove(idx)

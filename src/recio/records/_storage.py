@@ -15,6 +15,7 @@ import re
 import stat
 import weakref
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, Concatenate, ParamSpec, TypeAlias, TypeVar
 
 import numpy as np
@@ -64,6 +65,14 @@ def is_web(path: str) -> bool:
 def _split_query(path: str) -> tuple[str, str]:
     name, mark, query = path.partition("?") if is_web(path) else (path, "", "")
     return name, mark + query
+
+
+@contextmanager
+def writing(path: str, what: str = "file") -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise storage_error(error, f"write the {what}", path) from None
 
 
 class File:

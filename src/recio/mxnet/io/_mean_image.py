@@ -8,8 +8,8 @@ import os
 import struct
 import tempfile
 import uuid
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from recio import _system
 from recio.mxnet.io._engine import Arrays
 from recio.mxnet.io._parameters import Shared
-from recio.records._storage import PARTIAL, exists, open_file, storage_error
+from recio.records._storage import PARTIAL, exists, open_file, writing
 
 _LIST = struct.pack("<3Q", 0x112, 0, 1)  # of one array
 _V1, _V2, _V3 = 0xF993FAC8, 0xF993FAC9, 0xF993FACA
@@ -32,23 +32,15 @@ def mean_image(options: Shared, raw_batches: Callable[[], Iterable[Arrays]]) -> 
             logging.getLogger("recio").warning(
                 "%s does not exist: making it from %s", path, options.path_imgrec
             )
-        with _writing(path):  # fail before the pass, which takes long
+        with writing(path, "mean image"):  # fail before the pass, which takes long
             tempfile.TemporaryFile(dir=os.path.dirname(path) or ".").close()
         total, count = np.zeros(options.data_shape), 0
         for batch in raw_batches():
             total += batch.images[: batch.valid].sum(axis=0, dtype=np.float64)
             count += batch.valid
-        with _writing(path):
+        with writing(path, "mean image"):
             _save(path, (total / max(count, 1)).astype("<f4"))
     return _load(path, options.data_shape)
-
-
-@contextmanager
-def _writing(path: str) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise storage_error(error, "write the mean image", path) from None
 
 
 def _save(path: str, mean: NDArray[np.float32]) -> None:
