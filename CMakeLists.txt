@@ -45,11 +45,12 @@ endif()
 add_compile_options(${GNU_OPTION}-ffp-contract=off)
 include_directories(native)
 
-add_subdirectory(native/io)
-add_subdirectory(native/records)
+add_subdirectory(native/storage)
+add_subdirectory(native/sources)
 add_subdirectory(native/decode)
+add_subdirectory(native/bindings)
 
-# The extensions hold nanobind and its hash map, whose licences ask for their notices to go along.
+# The extension holds nanobind and its hash map, whose licences ask for their notices to go along.
 if(SKBUILD)
     include(native/notices.cmake)
 endif()

@@ -7,7 +7,7 @@ import pytest
 from images import join, read_epoch
 
 import recio
-from recio.decode import _native
+from recio._core import _native
 from recio.decode._workers import Target
 from recio.loader._routes import CpuRoute, Sent, failed_rows, staging_bytes
 from recio.pinned._devices import CPU

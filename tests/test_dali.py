@@ -111,7 +111,7 @@ def test_the_reader_takes_a_url(rec):
 def test_the_reader_is_not_changed_by_reading_ahead_of_a_slow_disk(rec, monkeypatch):
     expected = run_epoch(pipeline(lambda: recio.dali.reader(rec, shuffle=True)))
     monkeypatch.setattr(
-        "recio.loader._feed.Storage.observe", lambda self, *_: setattr(self, "cold_rounds", 3)
+        "recio.loader._read_ahead.Storage.observe", lambda self, *_: setattr(self, "cold_rounds", 3)
     )
 
     assert run_epoch(pipeline(lambda: recio.dali.reader(rec, shuffle=True))) == expected

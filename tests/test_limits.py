@@ -15,10 +15,10 @@ from recio import _system
 from recio import transforms as T
 from recio.decode._general import MAX_PIXELS, decode_image
 from recio.packing._convert import Reencode
-from recio.records import _dataset
-from recio.records._format import MAGIC, MAX_PAYLOAD
-from recio.records._idx import MAX_LINE
-from recio.records._lst import read_lst
+from recio.sources import _dataset
+from recio.sources.recordio._format import MAGIC, MAX_PAYLOAD
+from recio.sources.recordio._idx import MAX_LINE
+from recio.sources.recordio._lst import read_lst
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::recio.RecioWarning", "ignore::PIL.Image.DecompressionBombWarning"

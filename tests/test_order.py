@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from recio._order import FileOrder, Sharding, epoch_key, shuffled
+from recio.order._sharding import Sharding
+from recio.order._shuffles import FileOrder, epoch_key, shuffled
 
 SMALL, LARGE = 20_000, 200_000  # shuffled by sorting, and by a Feistel network
 

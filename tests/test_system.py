@@ -11,9 +11,10 @@ import pytest
 from records.recfiles import picture
 
 from recio import RecordFile, RecordWriter, _system
+from recio._core import _native
 from recio.errors import StorageError
-from recio.records import _native
-from recio.records._storage import File, companions, find_rec_files
+from recio.storage._files import File
+from recio.storage._paths import companions, find_rec_files
 
 TEXT_MODE_BAIT = b"\n\r\n\x1a\x00\r"
 

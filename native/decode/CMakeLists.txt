@@ -1,12 +1,12 @@
 add_library(recio_decode STATIC
-    engine/job.cpp engine/labels.cpp engine/renderer.cpp engine/staging.cpp engine/worker.cpp
+    engine/job.cpp engine/labels.cpp engine/renderer.cpp engine/upload_buffer.cpp engine/worker.cpp
     jpeg/header.cpp jpeg/scouts.cpp jpeg/walker.cpp jpeg/window.cpp
-    pixels/rows.cpp pixels/stage.cpp
+    pixels/rows.cpp pixels/resample.cpp
     plan/augment_steps.cpp plan/geometry_steps.cpp plan/mxnet_steps.cpp plan/plan.cpp plan/steps.cpp
     simd/dispatch.cpp simd/portable.cpp single.cpp)
-target_link_libraries(recio_decode PUBLIC recio_io)
+target_link_libraries(recio_decode PUBLIC recio_storage)
 # The headers that the CUDA kernels share ship inside the package.
-target_include_directories(recio_decode PUBLIC ${PROJECT_SOURCE_DIR}/src/recio/decode)
+target_include_directories(recio_decode PUBLIC ${PROJECT_SOURCE_DIR}/recio/decode)
 target_compile_options(recio_decode PRIVATE ${GNU_OPTION}-fno-math-errno ${GNU_OPTION}-fno-strict-aliasing)
 
 # Ask the compiler: on macOS, CMAKE_SYSTEM_PROCESSOR names the host even when the target differs.
@@ -20,8 +20,3 @@ if(RECIO_X86_64)
     set_source_files_properties(simd/avx512.cpp PROPERTIES COMPILE_OPTIONS
         "${AVX2};-mavx512f;-mavx512bw;-mavx512dq;-mavx512vl;-mavx512vbmi;-mavx512vnni;-Wno-uninitialized;$<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>")
 endif()
-
-nanobind_add_module(decode_native NB_DOMAIN recio_decode NOSTRIP bindings.cpp)
-set_target_properties(decode_native PROPERTIES OUTPUT_NAME _native)
-target_link_libraries(decode_native PRIVATE recio_decode)
-install(TARGETS decode_native LIBRARY DESTINATION recio/decode)

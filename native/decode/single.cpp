@@ -15,13 +15,13 @@ OwnedPixels SingleDecoder::decode(Bytes image, const Options& options) {
     if (!points ||
         !decoder_.decode(header_, scan, points, stored_window(plan_.window(), width, height, turn), options.color))
         return {};
-    Rows* rows = &decoder_;
+    RowSource* rows = &decoder_;
     if (turn.swap || turn.mirror_x || turn.mirror_y) {
         turned_.hold(decoder_, width, height, turn, plan_.window());
         rows = &turned_;
     }
     for (size_t i = 0; i < plan_.passes().size(); ++i) {
-        if (i == stages_.size()) stages_.emplace_back(kernels_);
+        if (i == stages_.size()) stages_.emplace_back(simd_);
         const Pass& pass = plan_.passes()[i];
         stages_[i].open(pass.stage, pass.out, *rows, pass.in, channels);
         rows = &stages_[i];
@@ -39,7 +39,7 @@ bool SingleDecoder::plan(int width, int height, int shorter_side) {
     return true;
 }
 
-OwnedPixels SingleDecoder::collect(Rows& rows, int channels, bool bgr) const {
+OwnedPixels SingleDecoder::collect(RowSource& rows, int channels, bool bgr) const {
     const int width = plan_.width(), height = plan_.height();
     const size_t stride = size_t(width) * channels;
     std::unique_ptr<uint8_t[]> data(new uint8_t[stride * height + kSlack]);
@@ -51,7 +51,7 @@ OwnedPixels SingleDecoder::collect(Rows& rows, int channels, bool bgr) const {
         if (channels == 1)
             std::memcpy(&data[y * stride], planes[0], stride);
         else
-            kernels_.interleave(planes, channels, width, &data[y * stride]);
+            simd_.interleave(planes, channels, width, &data[y * stride]);
     }
     return {std::move(data), width, height, channels};
 }

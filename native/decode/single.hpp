@@ -6,7 +6,7 @@
 
 #include "decode/jpeg/walker.hpp"
 #include "decode/jpeg/window.hpp"
-#include "decode/pixels/stage.hpp"
+#include "decode/pixels/resample.hpp"
 #include "decode/plan/plan.hpp"
 
 namespace recio {
@@ -26,22 +26,22 @@ public:
         int shorter_side;  // to resize to, as OpenCV's INTER_LINEAR does; 0 for the image's own
     };
 
-    explicit SingleDecoder(const Kernels& kernels) : kernels_(kernels), walker_(kernels), decoder_(kernels) {}
+    explicit SingleDecoder(const SimdOps& simd) : simd_(simd), walker_(simd), decoder_(simd) {}
 
     // Without data if the window decoder does not take the image, or the result would be past JPEG's limits.
     OwnedPixels decode(Bytes image, const Options& options);
 
 private:
     bool plan(int width, int height, int shorter_side);
-    OwnedPixels collect(Rows& rows, int channels, bool bgr) const;
+    OwnedPixels collect(RowSource& rows, int channels, bool bgr) const;
 
-    const Kernels& kernels_;
+    const SimdOps& simd_;
     JpegHeader header_;
     Walker walker_;
     WindowDecoder decoder_;
     Plan plan_;
     HeldRows turned_;
-    std::deque<StageRows> stages_;
+    std::deque<ResampleRows> stages_;
 };
 
 }  // namespace recio

@@ -5,8 +5,8 @@
 #include <cstdlib>
 #include <random>
 
-#include "io/crc32c.hpp"
-#include "io/record.hpp"
+#include "storage/crc32c.hpp"
+#include "storage/record.hpp"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size);
 

@@ -19,7 +19,7 @@ constexpr int kMostPixels = 1 << 18;  // decoded at once, to keep runs short
 
 // They last, as a worker's do, so that anything that one image leaves behind shows in the next.
 struct Tools {
-    explicit Tools(const Kernels& kernels) : walker(kernels), decoder(kernels), single(kernels) {}
+    explicit Tools(const SimdOps& simd) : walker(simd), decoder(simd), single(simd) {}
     Walker walker;
     WindowDecoder decoder;
     SingleDecoder single;
@@ -30,9 +30,9 @@ struct Tools {
 bool overflowed;
 
 // The portable set, without scouts, and watching for overflow.
-Kernels plain_kernels() {
-    static const Kernels& portable = *available_kernels().back();
-    Kernels plain = portable;
+SimdOps plain_ops() {
+    static const SimdOps& portable = *available_simd_ops().back();
+    SimdOps plain = portable;
     plain.scout = [](ScoutLanes& lanes, const uint8_t*, int active) {
         lanes.position[active - 1] = UINT32_MAX, lanes.index[active - 1] = 0;
         return active - 1;
@@ -85,11 +85,11 @@ bool is_part(const Pixels& part, Rect window, const Pixels& whole, int width) {
 }
 
 void fuzz(Bytes image) {
-    static const Kernels plain_set = plain_kernels();
+    static const SimdOps plain_set = plain_ops();
     static Tools plain(plain_set);
     static std::deque<Tools> sets = [] {
         std::deque<Tools> all;
-        for (const Kernels* kernels : available_kernels()) all.emplace_back(*kernels);
+        for (const SimdOps* simd : available_simd_ops()) all.emplace_back(*simd);
         return all;
     }();
 

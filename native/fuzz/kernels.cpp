@@ -34,7 +34,7 @@ public:
 private:
     Queue queue_{1};
     NoInterpreter interpreter_;
-    std::thread thread_{[this] { Worker(*available_kernels()[0], interpreter_).serve(queue_); }};
+    std::thread thread_{[this] { Worker(*available_simd_ops()[0], interpreter_).serve(queue_); }};
 };
 
 View random_view(Dice& dice, Color color) {
@@ -63,7 +63,7 @@ struct Records {
     Buffer record, entry, forged_entry, damaged_record;
 
     Records(Bytes image, Dice& dice) : record(kPartHeaderSize + kImageHeaderSize) {
-        static Walker walker(*available_kernels()[0]);
+        static Walker walker(*available_simd_ops()[0]);
         const uint32_t header[2] = {kMagic, uint32_t(kImageHeaderSize + image.size)};
         std::memcpy(record.data(), header, sizeof header);
         record.insert(record.end(), image.data, image.data + image.size);
@@ -83,10 +83,10 @@ struct Records {
 };
 
 // `cached` has the kernels read the records themselves, as they do from the GPU's cache.
-std::shared_ptr<Job> make_job(const std::shared_ptr<const Recipe>& recipe, const Records& records, uint64_t key,
+std::shared_ptr<Job> make_job(const std::shared_ptr<const DecodeSpec>& spec, const Records& records, uint64_t key,
                               bool cached) {
     const auto job = std::make_shared<Job>();
-    job->recipe = recipe, job->key = key, job->ids.resize(kRows), job->labels.resize(kRows);
+    job->spec = spec, job->key = key, job->ids.resize(kRows), job->labels.resize(kRows);
     for (int row = 0; row < kRows; ++row) {
         const Buffer& record = row == kDamaged ? records.damaged_record : records.record;
         const Buffer& entry = row == kForged ? records.forged_entry : records.entry;
@@ -101,11 +101,12 @@ std::shared_ptr<Job> make_job(const std::shared_ptr<const Recipe>& recipe, const
 
 // Every buffer has just the size that is in use, so that the sanitizer sees its end.
 Buffer run_kernels(Engine& engine, const std::shared_ptr<Job>& job, Dice& dice, size_t out_size) {
-    const std::vector<Format> formats = job->recipe->formats();
+    const std::vector<Format> formats = job->spec->formats();
     const int samples = kRows * int(formats.size());
-    Buffer host(Staging::least_capacity(kRows, formats) + dice.below(1 << 17));
-    const size_t least = Staging::least_scratch(samples);
-    job->staging = std::make_unique<Staging>(host.data(), host.size(), kRows, formats, least + dice.below(1 << 18));
+    Buffer host(UploadBuffer::least_capacity(kRows, formats) + dice.below(1 << 17));
+    const size_t least = UploadBuffer::least_scratch(samples);
+    job->staging =
+        std::make_unique<UploadBuffer>(host.data(), host.size(), kRows, formats, least + dice.below(1 << 18));
     engine.run(job);
     REQUIRE(job->staging->used() <= host.size());
 
@@ -129,18 +130,18 @@ void fuzz(Bytes image) {
     const Records records(image, dice);
     if (!records.has_points()) return;
 
-    const auto recipe =
-        std::make_shared<Recipe>(Recipe{{}, 0, Color(dice.below(3)), true, 1, -1, false, available_kernels()[0]});
-    for (int count = dice.below(4) ? 1 : 2; count--;) recipe->views.push_back(random_view(dice, recipe->color));
-    const std::vector<Format> formats = recipe->formats();
+    const auto spec = std::make_shared<DecodeSpec>(
+        DecodeSpec{{}, 0, Color(dice.below(3)), true, 1, -1, false, available_simd_ops()[0]});
+    for (int count = dice.below(4) ? 1 : 2; count--;) spec->views.push_back(random_view(dice, spec->color));
+    const std::vector<Format> formats = spec->formats();
     const uint64_t key = dice.bits();
 
     Buffer expected(view_offset(formats, formats.size(), kRows));
-    const auto on_cpu = make_job(recipe, records, key, false);
+    const auto on_cpu = make_job(spec, records, key, false);
     for (size_t view = 0; view < formats.size(); ++view)
         on_cpu->images.push_back(&expected[view_offset(formats, view, kRows)]);
     engine.run(on_cpu);
-    const Buffer actual = run_kernels(engine, make_job(recipe, records, key, dice.below(2)), dice, expected.size());
+    const Buffer actual = run_kernels(engine, make_job(spec, records, key, dice.below(2)), dice, expected.size());
 
     for (const RowFault& fault : on_cpu->faults)
         if (fault.row <= kWalked) return REQUIRE(fault.fault.kind == Fault::transform);

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "io/record.hpp"
+#include "storage/record.hpp"
 
 namespace recio {
 

@@ -5,8 +5,8 @@
 #include <cstring>
 
 #include "fuzz/fuzz.hpp"
-#include "records/idx.hpp"
-#include "records/survey.hpp"
+#include "sources/idx.hpp"
+#include "sources/survey.hpp"
 
 namespace recio {
 namespace {

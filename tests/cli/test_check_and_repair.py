@@ -18,7 +18,7 @@ from records.recfiles import (
 )
 
 from recio import RecordFile
-from recio.records._dataset import Dataset
+from recio.sources._dataset import Dataset
 
 
 @pytest.fixture

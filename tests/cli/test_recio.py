@@ -21,7 +21,7 @@ from records.recfiles import (
 
 from recio.cli._recio import main
 from recio.packing import _index
-from recio.records._dataset import Dataset
+from recio.sources._dataset import Dataset
 
 
 @pytest.fixture

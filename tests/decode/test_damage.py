@@ -13,8 +13,8 @@ from images import SUBSAMPLINGS, encode, jpeg, jpegs, picture, pillow, read_epoc
 
 import recio
 from recio import transforms as T
-from recio.records import _native as records_native
-from recio.records._dataset import Dataset
+from recio._core import _native as records_native
+from recio.sources._dataset import Dataset
 
 pytestmark = pytest.mark.parametrize("decoder", decoders.BEST_AND_KERNELS)
 CROP = T.RandomResizedCrop(32)

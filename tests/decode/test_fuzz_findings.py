@@ -15,11 +15,11 @@ from PIL import Image, ImageOps
 
 import recio
 from recio import transforms as T
-from recio.decode import _native
+from recio._core import _native
 from recio.decode._single import decode_jpeg
-from recio.records._format import pack_header
-from recio.records._seek import NO_IDX, SeekWriter, content_digest
-from recio.records._storage import File
+from recio.sources._seek import NO_IDX, SeekWriter, content_digest
+from recio.sources.recordio._format import pack_header
+from recio.storage._files import File
 
 
 def three_components_of(gray, width):

@@ -14,7 +14,8 @@ from PIL import Image, ImageOps
 
 import recio
 from recio import transforms as T
-from recio.decode import _gpu, _native
+from recio._core import _native
+from recio.decode import _gpu
 from recio.decode._seek import takes_fast_path
 
 everywhere = pytest.mark.parametrize("decoder", decoders.ALL)

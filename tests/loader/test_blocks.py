@@ -9,8 +9,9 @@ from images import join, jpegs, read_epoch, write_rec
 
 import recio
 from recio import transforms as T
-from recio._blocks import LANES, BlockOrder, block_length
-from recio._order import Sharding, epoch_key
+from recio.order._blocks import LANES, BlockOrder, block_length
+from recio.order._sharding import Sharding
+from recio.order._shuffles import epoch_key
 
 CROP = [T.RandomResizedCrop(8)]
 COUNT = 1000

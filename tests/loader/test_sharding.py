@@ -9,7 +9,7 @@ from images import jpeg, write_rec
 
 import recio
 from recio._cpus import usable_cpus
-from recio.loader._environment import default_threads
+from recio.order._environment import default_threads
 
 
 @pytest.fixture(scope="module")
@@ -182,7 +182,7 @@ def test_a_containers_quota_limits_the_cpus(tmp_path, monkeypatch, files, expect
 
 
 def test_the_ranks_of_a_machine_share_its_cpus(monkeypatch):
-    monkeypatch.setattr("recio.loader._environment.usable_cpus", lambda: 16)
+    monkeypatch.setattr("recio.order._environment.usable_cpus", lambda: 16)
 
     for local_ranks, threads in [("1", 16), ("4", 4), ("32", 1)]:
         monkeypatch.setenv("LOCAL_WORLD_SIZE", local_ranks)

@@ -12,7 +12,7 @@ from records.recfiles import write_pictures
 import recio
 import recio.mxnet as mx
 from recio.mxnet._errors import mxnet_errors
-from recio.records._storage import UnavailableError
+from recio.storage._files import UnavailableError
 
 MODULES = [
     "recio.mxnet",

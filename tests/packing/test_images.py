@@ -12,7 +12,7 @@ from recio.decode._single import decode_jpeg
 from recio.errors import DecodeError
 from recio.packing._convert import Reencode
 from recio.packing._images import ShardSize, pack_shard, plan_shards, publish_shards
-from recio.records._lst import ListEntry
+from recio.sources.recordio._lst import ListEntry
 
 
 def turned(orientation):

@@ -10,7 +10,7 @@ from records.recfiles import MAGIC, disk_full_after, picture, write_pictures
 from recio import RecordFile, RecordWriter
 from recio.errors import LabelError, RecioWarning, StorageError
 from recio.packing._index import write_seek
-from recio.records._dataset import Dataset
+from recio.sources._dataset import Dataset
 
 
 @pytest.fixture

@@ -10,13 +10,13 @@ import pytest
 from records.recfiles import flip_bit, overwrite, payload, write_faces, write_idx, write_pictures, write_rec
 
 from recio import RecordFile, _system
+from recio._core._native import crc32c
 from recio.decode._seek import seek_entry
 from recio.errors import RecioWarning, StorageError
 from recio.packing._index import write_seek
-from recio.records import _dataset
-from recio.records._dataset import Dataset
-from recio.records._native import crc32c
-from recio.records._survey import read_raw
+from recio.sources import _dataset
+from recio.sources._dataset import Dataset
+from recio.sources.recordio._survey import read_raw
 
 pytestmark = pytest.mark.filterwarnings("error::recio.errors.RecioWarning")
 

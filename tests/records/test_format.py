@@ -6,12 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from records.recfiles import MAGIC
 
+from recio._core._native import crc32c
 from recio.errors import CorruptIndexError, CorruptRecordError
-from recio.records._format import frame, pack_header, unpack
-from recio.records._idx import idx_line, read_keyed_offsets, read_offsets
-from recio.records._native import crc32c
-from recio.records._storage import File
-from recio.records._survey import read_raw, scan
+from recio.sources.recordio._format import frame, pack_header, unpack
+from recio.sources.recordio._idx import idx_line, read_keyed_offsets, read_offsets
+from recio.sources.recordio._survey import read_raw, scan
+from recio.storage._files import File
 
 
 @pytest.mark.parametrize("name", ["edge", "sparse_keys", "str_keys"])

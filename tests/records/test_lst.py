@@ -1,7 +1,7 @@
 import pytest
 
 from recio.errors import LabelError
-from recio.records._lst import read_lst
+from recio.sources.recordio._lst import read_lst
 
 
 def read(tmp_path, text):

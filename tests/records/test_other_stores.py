@@ -10,7 +10,7 @@ from images import write_rec
 from stores import our_threads
 
 import recio
-from recio.records._remote import _stores
+from recio.storage._remote import _stores
 
 DATA = bytes(range(256)) * 4096
 

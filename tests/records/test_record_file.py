@@ -22,7 +22,7 @@ from records.recfiles import (
 
 from recio import RecordFile
 from recio.errors import CorruptIndexError, CorruptRecordError, DecodeError, LabelError, StorageError
-from recio.records._lst import read_lst
+from recio.sources.recordio._lst import read_lst
 
 with_and_without_idx = pytest.mark.parametrize("idx", [True, False])
 

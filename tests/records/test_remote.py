@@ -20,7 +20,7 @@ from stores import Front, folder_answers, s3_store
 
 import recio
 from recio.errors import CorruptRecordError, RecioWarning, StorageError
-from recio.records._format import MAGIC
+from recio.sources.recordio._format import MAGIC
 
 PAYLOADS = [np.random.default_rng(i).bytes(9000 + 997 * i) for i in range(20)] + [MAGIC * 3 + b"split"]
 

@@ -18,9 +18,9 @@ from records.recfiles import MAGIC, overwrite
 
 import recio
 from recio import transforms as T
-from recio.records._native import crc32c
-from recio.records._seek import content_digest
-from recio.records._storage import File
+from recio._core._native import crc32c
+from recio.sources._seek import content_digest
+from recio.storage._files import File
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -28,11 +28,11 @@ from PIL import Image
 
 import recio
 from recio.decode._seek import seek_entry
-from recio.records._dataset import Dataset
-from recio.records._format import frame, pack_header
-from recio.records._labels import Labels
-from recio.records._seek import SeekWriter, content_digest, idx_stamp
-from recio.records._storage import File
+from recio.sources._dataset import Dataset
+from recio.sources._seek import SeekWriter, content_digest, idx_stamp
+from recio.sources.recordio._format import frame, pack_header
+from recio.sources.recordio._labels import Labels
+from recio.storage._files import File
 
 MOST_SECONDS, MOST_MB = 2, 300
 NOISE = 1.2  # allowed on top of linear growth

@@ -33,7 +33,7 @@ import fsspec
 from jobs import TRANSFORMS, arguments, face_job, photo_job, processor, warm
 
 import recio
-from recio.loader._feed import Storage
+from recio.loader._read_ahead import Storage
 
 BATCH_SIZE = 256
 COLD_SHARE = 0.15  # of an epoch is timed, since neighbouring records share pages and so warm each other

@@ -61,10 +61,10 @@ class Build:
 
     def make_package(self) -> None:
         """A copy of recio with this build's extensions."""
-        self.make("records_native", "decode_native")
+        self.make("native")
         package = self.folder / "site"
         shutil.rmtree(package, ignore_errors=True)
-        shutil.copytree(ROOT / "src/recio", package / "recio", ignore=shutil.ignore_patterns("*.so"))
+        shutil.copytree(ROOT / "recio", package / "recio", ignore=shutil.ignore_patterns("*.so"))
         subprocess.run(
             ["cmake", "--install", self.folder, "--prefix", package], check=True, stdout=subprocess.DEVNULL
         )

@@ -20,8 +20,9 @@ import seeds
 
 import recio
 from recio import transforms
-from recio.records import _idx, _samples, _seek, _shard, _survey
-from recio.records._native import crc32c
+from recio._core._native import crc32c
+from recio.sources import _seek
+from recio.sources.recordio import _idx, _samples, _shard, _survey
 
 DATASET = seeds.dataset()
 

@@ -15,7 +15,7 @@ sys.path.insert(0, str(Path(__file__).parents[2] / "tests"))
 
 from images import SUBSAMPLINGS, encode, jpeg, jpegs, picture, write_rec
 
-from recio.records._format import MAGIC
+from recio.sources.recordio._format import MAGIC
 
 
 def with_wide_table(data: bytes) -> bytes:

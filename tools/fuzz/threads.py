@@ -16,7 +16,7 @@ import recio
 from recio import transforms as T
 from recio.decode._seek import seek_entry
 from recio.decode._single import decode_jpeg
-from recio.records._format import pack_header
+from recio.sources.recordio._format import pack_header
 
 CROP = T.RandomResizedCrop(24)
 TRANSFORMS = (

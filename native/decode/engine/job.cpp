@@ -3,7 +3,7 @@
 #include <chrono>
 #include <utility>
 
-#include "io/system.hpp"
+#include "storage/system.hpp"
 
 namespace recio {
 
@@ -12,7 +12,7 @@ void Counters::operator+=(const Counters& other) {
     bytes_read += other.bytes_read, read_ns += other.read_ns, busy_ns += other.busy_ns;
 }
 
-std::vector<Format> Recipe::formats() const {
+std::vector<Format> DecodeSpec::formats() const {
     std::vector<Format> all;
     for (const View& view : views) all.push_back(view.format);
     return all;

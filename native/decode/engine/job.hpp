@@ -8,10 +8,10 @@
 #include <mutex>
 #include <vector>
 
-#include "decode/engine/staging.hpp"
+#include "decode/engine/upload_buffer.hpp"
 #include "decode/plan/steps.hpp"
-#include "decode/simd/kernels.hpp"
-#include "io/record.hpp"
+#include "decode/simd/ops.hpp"
+#include "storage/record.hpp"
 
 namespace recio {
 
@@ -22,7 +22,7 @@ struct View {
 };
 
 // What to make of each record. Immutable.
-struct Recipe {
+struct DecodeSpec {
     std::vector<View> views;
     size_t shared_steps;  // the first steps of every view, which draw the same in all
     Color color;
@@ -30,7 +30,7 @@ struct Recipe {
     int label_width;
     int label_column;  // -1 for all
     bool boxes;        // labels are detection labels, and come out as `label_width` / 5 objects
-    const Kernels* kernels;
+    const SimdOps* simd;
 
     std::vector<Format> formats() const;
 };
@@ -51,14 +51,14 @@ struct RowFault {
 
 // Python owns the memory behind the pointers, and keeps it until the job is done or the workers have left.
 struct Job {
-    std::shared_ptr<const Recipe> recipe;
+    std::shared_ptr<const DecodeSpec> spec;
     std::vector<Location> locations;
     std::vector<uint64_t> slots;
     uint64_t key = 0;
-    std::vector<uint8_t*> images;      // where the CPU writes each view, or else
-    std::unique_ptr<Staging> staging;  // where the GPU's input is gathered
-    std::vector<uint64_t> cached;      // per sample, its record's address in GPU memory; or empty
-    Mix mix{};                         // of the only view
+    std::vector<uint8_t*> images;           // where the CPU writes each view, or else
+    std::unique_ptr<UploadBuffer> staging;  // where the GPU's input is gathered
+    std::vector<uint64_t> cached;           // per sample, its record's address in GPU memory; or empty
+    Mix mix{};                              // of the only view
 
     // Workers write their own rows.
     std::vector<float> labels;

@@ -29,16 +29,16 @@ Fault read_objects(const ImageRecord& record, size_t most, std::vector<Object>& 
 
 }  // namespace
 
-Fault read_labels(const Recipe& recipe, const ImageRecord& record, float* row, std::vector<Object>& objects) {
+Fault read_labels(const DecodeSpec& spec, const ImageRecord& record, float* row, std::vector<Object>& objects) {
     objects.clear();
-    if (recipe.boxes) return read_objects(record, size_t(recipe.label_width) / 5, objects);
-    if (!recipe.label_width) return {};
-    const bool one = recipe.label_column >= 0;
-    if (one ? uint32_t(recipe.label_column) >= record.label_count : record.label_count != uint32_t(recipe.label_width))
+    if (spec.boxes) return read_objects(record, size_t(spec.label_width) / 5, objects);
+    if (!spec.label_width) return {};
+    const bool one = spec.label_column >= 0;
+    if (one ? uint32_t(spec.label_column) >= record.label_count : record.label_count != uint32_t(spec.label_width))
         return {Fault::label, "its label has " + std::to_string(record.label_count) + " value(s), but " +
-                                  (one ? "label_column is " + std::to_string(recipe.label_column)
-                                       : "the batch's labels have " + std::to_string(recipe.label_width))};
-    std::memcpy(row, record.labels + (one ? 4 * recipe.label_column : 0), 4 * size_t(recipe.label_width));
+                                  (one ? "label_column is " + std::to_string(spec.label_column)
+                                       : "the batch's labels have " + std::to_string(spec.label_width))};
+    std::memcpy(row, record.labels + (one ? 4 * spec.label_column : 0), 4 * size_t(spec.label_width));
     return {};
 }
 

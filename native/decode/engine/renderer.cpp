@@ -5,12 +5,12 @@
 
 namespace recio {
 
-Renderer::Renderer(const Kernels& kernels, Interpreter& interpreter)
-    : kernels_(kernels), interpreter_(interpreter), decoder_(kernels), array_(kernels), writer_(kernels) {}
+Renderer::Renderer(const SimdOps& simd, Interpreter& interpreter)
+    : simd_(simd), interpreter_(interpreter), decoder_(simd), array_(simd), writer_(simd) {}
 
 Random Renderer::draws() const {
     return {task_.key, task_.slot,
-            next_step_ + (next_step_ < task_.recipe->shared_steps ? 0 : uint64_t(task_.view) << 32)};
+            next_step_ + (next_step_ < task_.spec->shared_steps ? 0 : uint64_t(task_.view) << 32)};
 }
 
 void Renderer::plan(const Task& task, int width, int height, const std::vector<Object>& objects) {
@@ -38,9 +38,9 @@ bool Renderer::open_jpeg(const JpegHeader& header, Bytes scan, const SeekPoint* 
                          bool& decoded) {
     const int width = header.frame.width, height = header.frame.height;
     const Rect window = stored_window(plan_.window(), width, height, orientation);
-    const bool whole = task_.recipe->views.size() > 2;  // three crops cover more than the image
+    const bool whole = task_.spec->views.size() > 2;  // three crops cover more than the image
     if (!decoded &&
-        !decoder_.decode(header, scan, points, whole ? Rect{0, 0, width, height} : window, task_.recipe->color))
+        !decoder_.decode(header, scan, points, whole ? Rect{0, 0, width, height} : window, task_.spec->color))
         return false;
     decoded = whole;
     decoder_.select(window);
@@ -73,7 +73,7 @@ void Renderer::run_passes() {
     size_t used = 0;
     for (auto pass = passes.begin(); pass != passes.end(); ++pass) {
         if (!pass->effect.kind) {
-            if (used == stages_.size()) stages_.emplace_back(kernels_);
+            if (used == stages_.size()) stages_.emplace_back(simd_);
             stages_[used].open(pass->stage, pass->out, *rows_, pass->in, channels);
             rows_ = &stages_[used++];
             continue;
@@ -83,7 +83,7 @@ void Renderer::run_passes() {
         size_t most = size_t(pass->in.width) * pass->in.height;
         for (auto each = pass; each != end; ++each) most = std::max(most, size_t(each->width) * each->height);
         uint8_t* image = hold_whole(pass->in.width, pass->in.height, false, most);
-        for (; pass != end; ++pass) kernels_.apply_effect(*pass, image, channels, spare_.reserve(4 * most));
+        for (; pass != end; ++pass) simd_.apply_effect(*pass, image, channels, spare_.reserve(4 * most));
         --pass;
         array_.open({image, pass->width, pass->height, channels, true}, pass->out);
         rows_ = &array_;

@@ -6,7 +6,7 @@
 
 #include "decode/engine/job.hpp"
 #include "decode/jpeg/window.hpp"
-#include "decode/pixels/stage.hpp"
+#include "decode/pixels/resample.hpp"
 
 namespace recio {
 
@@ -30,7 +30,7 @@ struct InterpreterError : std::runtime_error {
 
 // Which image is to be made.
 struct Task {
-    const Recipe* recipe;
+    const DecodeSpec* spec;
     size_t view;
     uint64_t key, slot;
     bool for_gpu = false;
@@ -39,7 +39,7 @@ struct Task {
 // One per worker. For each image: `plan`, one `open_...`, `finish` and `write`. They throw PlanError.
 class Renderer {
 public:
-    Renderer(const Kernels& kernels, Interpreter& interpreter);
+    Renderer(const SimdOps& simd, Interpreter& interpreter);
 
     // Plans the steps up to the first that needs pixels, for an image of this displayed size.
     void plan(const Task& task, int width, int height, const std::vector<Object>& objects);
@@ -57,13 +57,13 @@ public:
     void write(const Format& format, uint8_t* out);
 
 private:
-    const View& view() const { return task_.recipe->views[task_.view]; }
+    const View& view() const { return task_.spec->views[task_.view]; }
     Random draws() const;
     void plan_steps(int width, int height);
     void run_passes();
     uint8_t* hold_whole(int width, int height, bool interleaved, size_t least_pixels = 0);
 
-    const Kernels& kernels_;
+    const SimdOps& simd_;
     Interpreter& interpreter_;
     Task task_{};
     size_t next_step_ = 0;
@@ -72,8 +72,8 @@ private:
     WindowDecoder decoder_;
     ArrayRows array_;
     HeldRows turned_;
-    std::deque<StageRows> stages_;
-    Rows* rows_ = nullptr;  // the image so far
+    std::deque<ResampleRows> stages_;
+    RowSource* rows_ = nullptr;  // the image so far
     ImageWriter writer_;
     Scratch<uint8_t> whole_[2], spare_;  // for steps that need the whole image, in turns
     int turn_ = 0;

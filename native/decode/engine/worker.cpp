@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "decode/engine/labels.hpp"
-#include "io/crc32c.hpp"
+#include "storage/crc32c.hpp"
 
 namespace recio {
 namespace {
@@ -37,8 +37,8 @@ bool is_one_part(const uint8_t* record, size_t payload_size) {
 
 }  // namespace
 
-Worker::Worker(const Kernels& kernels, Interpreter& interpreter)
-    : kernels_(kernels), interpreter_(interpreter), walker_(kernels), renderer_(kernels, interpreter) {}
+Worker::Worker(const SimdOps& simd, Interpreter& interpreter)
+    : simd_(simd), interpreter_(interpreter), walker_(simd), renderer_(simd, interpreter) {}
 
 template <typename Work>
 Fault Worker::guarded(Work work) {
@@ -62,7 +62,7 @@ void Worker::serve(Queue& queue) {
         counters_ = {};
         if (claim.mixing) {
             const Timer timer(counters_.busy_ns);
-            mix_share(kernels_, job.mix, job.recipe->views[0].format, job.images[0], job.size(), claim.begin, claim.end,
+            mix_share(simd_, job.mix, job.spec->views[0].format, job.images[0], job.size(), claim.begin, claim.end,
                       mixed_);
         }
         for (int row = claim.begin; !claim.mixing && row < claim.end; ++row) {
@@ -75,7 +75,7 @@ void Worker::serve(Queue& queue) {
             if (Fault fault = guarded([&] { return process(job, row); })) {
                 faults.push_back({row, std::move(fault)});
                 if (job.staging) job.staging->add_nothing(row), recent_.owner = -1;
-            } else if (const int width = job.recipe->label_width; job.recipe->boxes) {
+            } else if (const int width = job.spec->label_width; job.spec->boxes) {
                 write_objects(renderer_.current_plan().objects, job.labels.data() + size_t(row) * width, width);
             }
             if (record_.size() > kKeptRecord) record_ = std::vector<uint8_t>();
@@ -86,10 +86,10 @@ void Worker::serve(Queue& queue) {
 }
 
 Fault Worker::process(Job& job, int row) {
-    const Recipe& recipe = *job.recipe;
+    const DecodeSpec& spec = *job.spec;
     const Location& where = job.locations[row];
     const SeekEntry* entry = read_entry(where);
-    const bool partial = job.staging && recipe.views.size() == 1 && (where.size > kSmallRecord || !job.cached.empty());
+    const bool partial = job.staging && spec.views.size() == 1 && (where.size > kSmallRecord || !job.cached.empty());
     if (partial && entry && entry->scan_offset && stage_from_entry(job, row, *entry)) return {};
 
     Bytes payload;
@@ -105,13 +105,12 @@ Fault Worker::process(Job& job, int row) {
         entry = nullptr;
     counters_.stale += where.seek_size && !entry;
 
-    const bool baseline =
-        recipe.color != kRgba && (!entry || entry->scan_offset) && parse_header(record.image, header_);
+    const bool baseline = spec.color != kRgba && (!entry || entry->scan_offset) && parse_header(record.image, header_);
     size_t view = baseline ? render_jpeg(job, row, payload, scan_of(record.image, header_), entry) : 0;
-    if (view == recipe.views.size()) return {};
+    if (view == spec.views.size()) return {};
     ++counters_.general;
-    for (const PixelArray array = interpreter_.decode(record.image); view < recipe.views.size(); ++view) {
-        renderer_.plan({&recipe, view, job.key, job.slots[row]}, array.width, array.height, objects_);
+    for (const PixelArray array = interpreter_.decode(record.image); view < spec.views.size(); ++view) {
+        renderer_.plan({&spec, view, job.key, job.slots[row]}, array.width, array.height, objects_);
         renderer_.open_array(array);
         write(job, row, view);
     }
@@ -121,7 +120,7 @@ Fault Worker::process(Job& job, int row) {
 // Returns how many views are done. The rest need the general decoder.
 size_t Worker::render_jpeg(Job& job, int row, Bytes payload, Bytes scan, const SeekEntry* entry) {
     const Frame& frame = header_.frame;
-    const size_t views = job.recipe->views.size(), scan_offset = size_t(scan.data - payload.data);
+    const size_t views = job.spec->views.size(), scan_offset = size_t(scan.data - payload.data);
     plan_jpeg(job, row, 0);
     const Rect mcus =
         mcus_under(frame, stored_window(renderer_.current_plan().window(), frame.width, frame.height, orientation_));
@@ -131,8 +130,8 @@ size_t Worker::render_jpeg(Job& job, int row, Bytes payload, Bytes scan, const S
     if (!points) return 0;
 
     const bool cached = !job.cached.empty() && stored && is_one_part(record_.data(), payload.size);
-    StagedJpeg jpeg{&header_,     scan.size,         points,
-                    orientation_, job.recipe->color, cached ? job.cached[row] + kPartHeaderSize + scan_offset : 0};
+    StagedJpeg jpeg{&header_,     scan.size,       points,
+                    orientation_, job.spec->color, cached ? job.cached[row] + kPartHeaderSize + scan_offset : 0};
     bool decoded = false, copied = false;
     for (size_t view = 0; view < views; ++view) {
         if (view) plan_jpeg(job, row, view);
@@ -164,12 +163,9 @@ bool Worker::stage_from_entry(Job& job, int row, const SeekEntry& entry) {
     const SeekPoint* points = points_of(entry, size_t(scan_of(record.image, header_).data - head.data));
     if (!points) return false;
     plan_jpeg(job, row, 0);
-    StagedJpeg jpeg{&header_,
-                    entry.payload_size - entry.scan_offset,
-                    points,
-                    orientation_,
-                    job.recipe->color,
-                    job.cached.empty() ? 0 : job.cached[row] + head_size};
+    StagedJpeg jpeg{&header_,        entry.payload_size - entry.scan_offset,
+                    points,          orientation_,
+                    job.spec->color, job.cached.empty() ? 0 : job.cached[row] + head_size};
     if (!stage(job, row, 0, jpeg)) return false;
     if (jpeg.data && !read_exactly(where.fd, where.offset + int64_t(head_size + jpeg.begin), jpeg.data,
                                    jpeg.end - jpeg.begin, counters_))
@@ -185,7 +181,7 @@ bool Worker::stage(Job& job, int row, size_t view, StagedJpeg& jpeg) {
 
 Fault Worker::take_labels(Job& job, int row, const ImageRecord& record) {
     job.ids[row] = record.id;
-    return read_labels(*job.recipe, record, job.labels.data() + size_t(row) * job.recipe->label_width, objects_);
+    return read_labels(*job.spec, record, job.labels.data() + size_t(row) * job.spec->label_width, objects_);
 }
 
 // Null without an entry, or with a damaged one.
@@ -208,14 +204,14 @@ const SeekPoint* Worker::points_of(const SeekEntry& entry, size_t scan_offset) c
 
 void Worker::plan_jpeg(const Job& job, int row, size_t view) {
     const Frame& frame = header_.frame;
-    orientation_ = orientation_of(job.recipe->exif ? header_.orientation : 1);
-    renderer_.plan({job.recipe.get(), view, job.key, job.slots[row], bool(job.staging)},
+    orientation_ = orientation_of(job.spec->exif ? header_.orientation : 1);
+    renderer_.plan({job.spec.get(), view, job.key, job.slots[row], bool(job.staging)},
                    orientation_.swap ? frame.height : frame.width, orientation_.swap ? frame.width : frame.height,
                    objects_);
 }
 
 void Worker::write(Job& job, int row, size_t view) {
-    const Format& format = job.recipe->views[view].format;
+    const Format& format = job.spec->views[view].format;
     renderer_.finish();
     const std::vector<Erasure>& erasures = renderer_.current_plan().erasures;
     if (job.staging)
@@ -226,14 +222,14 @@ void Worker::write(Job& job, int row, size_t view) {
     for (const Erasure& erasure : erasures) erase(erasure, format, image);
 }
 
-Fault Worker::measure(const Recipe& recipe, size_t view, const Location& where, int& width, int& height) {
+Fault Worker::measure(const DecodeSpec& spec, size_t view, const Location& where, int& width, int& height) {
     return guarded([&]() -> Fault {
         Bytes payload;
         ImageRecord record;
         if (Fault fault = read_record(where, record_, payload)) return fault;
         if (Fault fault = split_payload(payload, record)) return fault;
         const PixelArray array = interpreter_.decode(record.image);
-        renderer_.plan({&recipe, view, 0, 0}, array.width, array.height, {});
+        renderer_.plan({&spec, view, 0, 0}, array.width, array.height, {});
         renderer_.open_array(array);
         renderer_.finish();
         width = renderer_.current_plan().width(), height = renderer_.current_plan().height();

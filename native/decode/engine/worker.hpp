@@ -8,13 +8,13 @@ namespace recio {
 
 class Worker {
 public:
-    Worker(const Kernels& kernels, Interpreter& interpreter);
+    Worker(const SimdOps& simd, Interpreter& interpreter);
 
     // Works until the queue is stopped or paused.
     void serve(Queue& queue);
 
     // The size that one sample has after a view's steps.
-    Fault measure(const Recipe& recipe, size_t view, const Location& where, int& width, int& height);
+    Fault measure(const DecodeSpec& spec, size_t view, const Location& where, int& width, int& height);
 
 private:
     template <typename Work>
@@ -29,7 +29,7 @@ private:
     void plan_jpeg(const Job& job, int row, size_t view);
     void write(Job& job, int row, size_t view);
 
-    const Kernels& kernels_;
+    const SimdOps& simd_;
     Interpreter& interpreter_;
     Walker walker_;
     Renderer renderer_;
@@ -40,7 +40,7 @@ private:
     Scratch<uint64_t> entry_;
     size_t entry_size_ = 0;
     Scratch<uint8_t> mixed_;
-    Staging::Recent recent_{};
+    UploadBuffer::Recent recent_{};
     Counters counters_;
 };
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "io/record.hpp"
+#include "storage/record.hpp"
 #include "kernels/jpeg.cuh"
 
 namespace recio {

@@ -26,7 +26,7 @@ struct alignas(64) Lanes {
     // First, where its address is that register.
     uint8_t stream[kLanes][2 * kRunBytes + kSlack];  // without the stuffing, which can double a run
 
-    // Laid out for Kernels::idct, and all zero between runs.
+    // Laid out for SimdOps::idct, and all zero between runs.
     int16_t coefficients[kLanes][kRunIndices];
 
     // By table and the stream's next bits, which include the sign bit of the value.

@@ -55,7 +55,7 @@ uint32_t Scouts::explore(const uint8_t* stream, uint32_t position, uint32_t bits
         trails_[i].clear();
     }
     for (int active = kScouts; active;) {
-        const int lane = kernels_.scout(lanes, stream, active), scout = scout_of[lane];
+        const int lane = simd_.scout(lanes, stream, active), scout = scout_of[lane];
         if (resume(lane, stream, position + (scout + 1) * share + kOverlapBits, trails_[scout]) || lane == --active)
             continue;
         scout_of[lane] = scout_of[active];  // the last lane takes this one's place

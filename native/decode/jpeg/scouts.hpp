@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "decode/jpeg/header.hpp"
-#include "decode/simd/kernels.hpp"
+#include "decode/simd/ops.hpp"
 
 namespace recio {
 
@@ -20,7 +20,7 @@ public:
     // Scouts may read this many bytes past the part that they are sent to.
     static constexpr size_t kOverrun = 4 * 64 * ScoutLanes::kBlocks + 1024;
 
-    explicit Scouts(const Kernels& kernels) : kernels_(kernels) {}
+    explicit Scouts(const SimdOps& simd) : simd_(simd) {}
 
     // Whether `bits` are enough to repay setting out.
     static bool worthwhile(uint32_t bits) { return bits >= kLeastBits; }
@@ -43,7 +43,7 @@ private:
     // Deals with what stopped a lane. False once it has passed `limit`.
     bool resume(int lane, const uint8_t* stream, uint32_t limit, std::vector<uint32_t>& trail);
 
-    const Kernels& kernels_;
+    const SimdOps& simd_;
     const HuffmanSet* tables_ = nullptr;
     std::unique_ptr<ScoutLanes> lanes_;
     Frame layout_{};

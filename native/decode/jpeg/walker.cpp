@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "io/crc32c.hpp"
+#include "storage/crc32c.hpp"
 
 namespace recio {
 namespace {
@@ -10,9 +10,7 @@ namespace {
 // The scan, one stretch between markers at a time.
 class Stretches {
 public:
-    Stretches(const Kernels& kernels, Bytes scan, uint8_t* stream) : kernels_(kernels), scan_(scan), stream_(stream) {
-        open(0);
-    }
+    Stretches(const SimdOps& simd, Bytes scan, uint8_t* stream) : simd_(simd), scan_(scan), stream_(stream) { open(0); }
 
     uint32_t bit_length() const { return uint32_t(stretch_.written * 8); }
 
@@ -46,11 +44,11 @@ private:
     void open(size_t start) {
         start_ = start;
         stuffed_ = 0;
-        stretch_ = kernels_.unstuff(scan_.data + start, scan_.size - start, scan_.size - start, stream_);
+        stretch_ = simd_.unstuff(scan_.data + start, scan_.size - start, scan_.size - start, stream_);
         next_ff_ = find_ff(0);
     }
 
-    const Kernels& kernels_;
+    const SimdOps& simd_;
     Bytes scan_;
     uint8_t* stream_;
     Unstuffed stretch_{};
@@ -100,9 +98,9 @@ uint32_t Walker::explore(const Frame& frame, uint32_t position, uint32_t bits) {
 bool Walker::advance(const Frame& frame, uint32_t end, int count, uint32_t& position, int* dc) {
     const int blocks = count * (frame.h * frame.v + frame.components - 1);
     const uint32_t* starts = scouts_.follow(position, blocks);
-    if (!starts) return kernels_.walk(*tables_, frame, stream_.data(), end, count, position, dc);
+    if (!starts) return simd_.walk(*tables_, frame, stream_.data(), end, count, position, dc);
     position = starts[blocks];
-    return position <= end && kernels_.retrace(*tables_, frame, stream_.data(), starts, count, dc);
+    return position <= end && simd_.retrace(*tables_, frame, stream_.data(), starts, count, dc);
 }
 
 const SeekPoint* Walker::walk(const JpegHeader& header, Bytes scan, int rows) {
@@ -112,7 +110,7 @@ const SeekPoint* Walker::walk(const JpegHeader& header, Bytes scan, int rows) {
     load_tables(header.huffman);
     uint8_t* stream = stream_.reserve(scan.size + Scouts::kOverrun);
     SeekPoint* const points = points_.reserve(size_t(frame.segments_x) * rows + 1);
-    Stretches stretches(kernels_, scan, stream);
+    Stretches stretches(simd_, scan, stream);
 
     SeekPoint* point = points;
     uint32_t position = 0, explored = 0;

@@ -11,7 +11,7 @@ namespace recio {
 // Not thread-safe; one per worker.
 class Walker {
 public:
-    explicit Walker(const Kernels& kernels) : kernels_(kernels), scouts_(kernels) {}
+    explicit Walker(const SimdOps& simd) : simd_(simd), scouts_(simd) {}
 
     // Walks the first `rows` rows of MCUs. Returns their seek points and one more for where they end, valid
     // until the next call. Null if those rows are malformed or the scan does not close with an end-of-image.
@@ -21,10 +21,10 @@ private:
     void load_tables(const HuffmanSet& set);
     // Sends the scouts over about `bits` from `position`, and returns where their trails end.
     uint32_t explore(const Frame& frame, uint32_t position, uint32_t bits);
-    // Kernels::walk, along a trail if there is one.
+    // SimdOps::walk, along a trail if there is one.
     bool advance(const Frame& frame, uint32_t end, int count, uint32_t& position, int* dc);
 
-    const Kernels& kernels_;
+    const SimdOps& simd_;
     std::unique_ptr<WalkTables> tables_;
     Scouts scouts_;
     bool scouts_have_tables_ = false;

@@ -16,7 +16,7 @@ int strip_start(const Frame& frame, int mcus, int strip) {
 
 }  // namespace
 
-WindowDecoder::WindowDecoder(const Kernels& kernels) : kernels_(kernels), lanes_(std::make_unique<Lanes>()) {}
+WindowDecoder::WindowDecoder(const SimdOps& simd) : simd_(simd), lanes_(std::make_unique<Lanes>()) {}
 
 void WindowDecoder::load_tables(const HuffmanSet& set) {
     if (same_tables(set, tables_)) return;
@@ -46,7 +46,7 @@ void WindowDecoder::load_layout() {
     const Frame& frame = frame_;
     if (same_layout(frame, layout_)) return;
     layout_ = frame;
-    const int group = kernels_.lanes, luma_blocks = frame.h * frame.v;
+    const int group = simd_.lanes, luma_blocks = frame.h * frame.v;
     run_mcus_ = kRunSegments * frame.segment_mcus;
     mcu_blocks_ = luma_blocks + frame.components - 1;
     uint16_t within[64];
@@ -80,7 +80,7 @@ bool WindowDecoder::decode(const JpegHeader& header, Bytes scan, const SeekPoint
         if (!std::memcmp(quant_source_[c], header.quant[c], sizeof quant_source_[c])) continue;
         std::memcpy(quant_source_[c], header.quant[c], sizeof quant_source_[c]);
         for (int i = 0; i < 64; ++i)
-            for (int block = 0, first = place_in_group(kernels_.lanes, 0, i); block < kernels_.lanes; ++block)
+            for (int block = 0, first = place_in_group(simd_.lanes, 0, i); block < simd_.lanes; ++block)
                 quant_[c][first + 8 * block] = int16_t(header.quant[c][i]);
     }
 
@@ -112,7 +112,7 @@ bool WindowDecoder::decode_runs() {
     for (; active < kLanes && next_y_ < bottom; ++active)
         if (!start_run(active)) return false;
     while (active) {
-        const int lane = kernels_.decode_lanes(lanes, active);
+        const int lane = simd_.decode_lanes(lanes, active);
         if (lanes.index[lane] < end) {
             if (!decode_long_code(lane)) return false;
             continue;
@@ -144,8 +144,7 @@ bool WindowDecoder::start_run(int lane) {
     if (from >= to) return false;
     Lanes& lanes = *lanes_;
     const size_t size = std::min<size_t>(to - from, 2 * kRunBytes);
-    after_marker_ =
-        from + kernels_.unstuff(scan_.data + from, size, scan_.size - from, lanes.stream[lane]).consumed + 2;
+    after_marker_ = from + simd_.unstuff(scan_.data + from, size, scan_.size - from, lanes.stream[lane]).consumed + 2;
 
     runs_[lane] = {x, y, stop - x, {point_predictor(start, 0), point_predictor(start, 1), point_predictor(start, 2)}};
     lanes.position[lane] = uint32_t(lane * sizeof lanes.stream[0] * 8 + (start & 7));
@@ -174,7 +173,7 @@ bool WindowDecoder::decode_long_code(int lane) {
 void WindowDecoder::finish_run(int lane) {
     Run& run = runs_[lane];
     int16_t* coefficients = lanes_->coefficients[lane];
-    const int group = kernels_.lanes, luma_blocks = frame_.h * frame_.v, unused = run_mcus_ - run.count;
+    const int group = simd_.lanes, luma_blocks = frame_.h * frame_.v, unused = run_mcus_ - run.count;
 
     const uint16_t* place = lanes_->place + unused * mcu_blocks_ * 64 + 1;
     auto predict = [&](int& dc) {
@@ -199,11 +198,11 @@ void WindowDecoder::finish_run(int lane) {
         int first = unused * h;
         if (const int spare = first % group) {  // the group's other blocks would land on the run to the left
             uint8_t pixels[8][2 * 32] = {};
-            kernels_.idct(blocks + 64 * (first - spare), quant_[c], 1, pixels[0], sizeof pixels[0]);
+            simd_.idct(blocks + 64 * (first - spare), quant_[c], 1, pixels[0], sizeof pixels[0]);
             for (int b = spare; b < group; ++b, ++first, out += 8)
                 for (int row = 0; row < 8; ++row) std::memcpy(out + row * plane.stride, pixels[row] + 8 * b, 8);
         }
-        kernels_.idct(blocks + 64 * first, quant_[c], (run_mcus_ * h - first) / group, out, plane.stride);
+        simd_.idct(blocks + 64 * first, quant_[c], (run_mcus_ * h - first) / group, out, plane.stride);
     }
 }
 
@@ -235,20 +234,20 @@ void WindowDecoder::read(int y, const uint8_t** planes) {
         if (frame_.h == 1 && frame_.v == 1) {
             chroma[c] = row(y);
         } else if (frame_.h == 1) {
-            kernels_.blend_chroma(row(rows.near), row(rows.far), width, chroma_bias(frame_, 0, y), out);
+            simd_.blend_chroma(row(rows.near), row(rows.far), width, chroma_bias(frame_, 0, y), out);
         } else if (smooth_chroma(frame_)) {
-            kernels_.double_chroma(row(rows.near), row(rows.far), (width + (x & 1) + 1) / 2, chroma_bias(frame_, 0, y),
-                                   chroma_bias(frame_, 1, y), out);
+            simd_.double_chroma(row(rows.near), row(rows.far), (width + (x & 1) + 1) / 2, chroma_bias(frame_, 0, y),
+                                chroma_bias(frame_, 1, y), out);
             chroma[c] += x & 1;
         } else {
             for (int i = 0; i < width; ++i) out[i] = row(rows.near)[(i + (x & 1)) / 2];
         }
     }
     uint8_t* rgb[3] = {row_.data(), row_.data() + row_stride_, row_.data() + 2 * row_stride_};
-    kernels_.to_rgb(luma, chroma[0], chroma[1], width, rgb);
+    simd_.to_rgb(luma, chroma[0], chroma[1], width, rgb);
     std::copy_n(rgb, 3, planes);
     if (color_ == kGray) {
-        kernels_.to_gray(rgb, width, row_.data() + 3 * row_stride_);
+        simd_.to_gray(rgb, width, row_.data() + 3 * row_stride_);
         planes[0] = row_.data() + 3 * row_stride_;
     }
 }

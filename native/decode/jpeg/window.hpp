@@ -10,9 +10,9 @@ namespace recio {
 
 // Not thread-safe; one per worker. Whatever the scan and the points hold, it stays inside its buffers,
 // but its pixels are right only if the points came from walking this scan.
-class WindowDecoder final : public Rows {
+class WindowDecoder final : public RowSource {
 public:
-    explicit WindowDecoder(const Kernels& kernels);
+    explicit WindowDecoder(const SimdOps& simd);
 
     // `points` must reach to the end of the window's last row of MCUs. False if the data is malformed.
     bool decode(const JpegHeader& header, Bytes scan, const SeekPoint* points, const Rect& window, Color color);
@@ -41,7 +41,7 @@ private:
     void finish_run(int lane);
     void repeat_chroma_edges();
 
-    const Kernels& kernels_;
+    const SimdOps& simd_;
     std::unique_ptr<Lanes> lanes_;
     HuffmanSet tables_{};  // what lanes_ is set up for
     Frame layout_{};

@@ -17,8 +17,7 @@ void ArrayRows::read(int y, const uint8_t** planes) {
     }
     uint8_t* out[kMaxChannels];
     for (int c = 0; c < channels; ++c) planes[c] = out[c] = row_.data() + size_t(c) * window_.width;
-    kernels_.deinterleave(array_.data + (size_t(y) * array_.width + window_.x) * channels, channels, window_.width,
-                          out);
+    simd_.deinterleave(array_.data + (size_t(y) * array_.width + window_.x) * channels, channels, window_.width, out);
 }
 
 Rect stored_window(const Rect& window, int width, int height, Orientation orientation) {
@@ -28,7 +27,7 @@ Rect stored_window(const Rect& window, int width, int height, Orientation orient
     return stored;
 }
 
-void HeldRows::hold(Rows& source, int width, int height, Orientation orientation, const Rect& window) {
+void HeldRows::hold(RowSource& source, int width, int height, Orientation orientation, const Rect& window) {
     window_ = window, channels = source.channels;
     const size_t plane = size_t(window.width) * window.height;
     uint8_t* pixels = pixels_.reserve(plane * channels);
@@ -50,7 +49,7 @@ void HeldRows::read(int y, const uint8_t** planes) {
         planes[c] = pixels_.data() + (size_t(c) * window_.height + (y - window_.y)) * window_.width;
 }
 
-void ImageWriter::write(Rows& rows, const Format& format, uint8_t* out) {
+void ImageWriter::write(RowSource& rows, const Format& format, uint8_t* out) {
     const int width = format.width, channels = format.channels;
     const bool interleaved = format.interleaved && channels > 1;
     if (format.dtype != kUint8 && std::memcmp(&format, &format_, sizeof format) != 0) {
@@ -70,18 +69,18 @@ void ImageWriter::write(Rows& rows, const Format& format, uint8_t* out) {
         std::fill(planes + rows.channels, planes + kMaxChannels, planes[0]);
         if (format.bgr) std::swap(planes[0], planes[2]);
         if (interleaved) {
-            kernels_.interleave(planes, channels, width, mixed);
-            kernels_.store(mixed, scale_.data(), bias_.data(), width * channels, format.dtype,
-                           out + y * row_bytes * channels);
+            simd_.interleave(planes, channels, width, mixed);
+            simd_.store(mixed, scale_.data(), bias_.data(), width * channels, format.dtype,
+                        out + y * row_bytes * channels);
             continue;
         }
         for (int c = 0; c < channels; ++c) {
             const size_t first = format.dtype == kUint8 ? 0 : size_t(c) * width;
-            kernels_.store(planes[c], scale_.data() + first, bias_.data() + first, width, format.dtype,
-                           out + (size_t(c) * format.height + y) * row_bytes);
+            simd_.store(planes[c], scale_.data() + first, bias_.data() + first, width, format.dtype,
+                        out + (size_t(c) * format.height + y) * row_bytes);
         }
     }
-    kernels_.finish_stores();
+    simd_.finish_stores();
 }
 
 void erase(const Erasure& erasure, const Format& format, uint8_t* image) {
@@ -92,8 +91,8 @@ void erase(const Erasure& erasure, const Format& format, uint8_t* image) {
                 store_value(format.dtype, image, value_index(format, at, c), erased_value(erasure, at, c));
 }
 
-void mix_share(const Kernels& kernels, const Mix& mix, const Format& format, uint8_t* images, int rows, int begin,
-               int end, Scratch<uint8_t>& scratch) {
+void mix_share(const SimdOps& simd, const Mix& mix, const Format& format, uint8_t* images, int rows, int begin, int end,
+               Scratch<uint8_t>& scratch) {
     const Rect& box = mix.box;
     const int64_t lines = int64_t(box.height) * (format.interleaved ? 1 : format.channels);
     const int first = int(lines * begin / rows), last = int(lines * end / rows);
@@ -110,7 +109,7 @@ void mix_share(const Kernels& kernels, const Mix& mix, const Format& format, uin
             if (row < 0)
                 std::memcpy(kept, values, count * size);
             else
-                kernels.mix_values(format.dtype, mix.own, values, kept, count);
+                simd.mix_values(format.dtype, mix.own, values, kept, count);
         }
     }
 }

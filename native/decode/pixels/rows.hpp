@@ -2,12 +2,12 @@
 // each stage to the batch, so that a row is still in the first-level cache when the next step reads it.
 #pragma once
 
-#include "decode/simd/kernels.hpp"
+#include "decode/simd/ops.hpp"
 
 namespace recio {
 
 // A window of an image, in planes.
-class Rows {
+class RowSource {
 public:
     // Points `planes` at the window's part of row `y` of the whole image. They stay valid until the next
     // call, and kSlack bytes after each can be read.
@@ -16,7 +16,7 @@ public:
     int channels = 0;  // 1 for a grey image, whatever the batch has
 
 protected:
-    ~Rows() = default;
+    ~RowSource() = default;
 };
 
 // Somebody else's array: HWC, or CHW followed by kSlack bytes.
@@ -26,25 +26,25 @@ struct PixelArray {
     bool planar = false;
 };
 
-class ArrayRows final : public Rows {
+class ArrayRows final : public RowSource {
 public:
-    explicit ArrayRows(const Kernels& kernels) : kernels_(kernels) {}
+    explicit ArrayRows(const SimdOps& simd) : simd_(simd) {}
     void open(const PixelArray& array, const Rect& window);
     void read(int y, const uint8_t** planes) override;
 
 private:
-    const Kernels& kernels_;
+    const SimdOps& simd_;
     PixelArray array_{};
     Rect window_{};
     Scratch<uint8_t> row_;
 };
 
 // A window that is kept in memory.
-class HeldRows final : public Rows {
+class HeldRows final : public RowSource {
 public:
     // Copies `window` of the image that results from turning `source`, which is `width` by `height` and
     // serves `stored_window(...)`.
-    void hold(Rows& source, int width, int height, Orientation orientation, const Rect& window);
+    void hold(RowSource& source, int width, int height, Orientation orientation, const Rect& window);
     void read(int y, const uint8_t** planes) override;
 
 private:
@@ -58,11 +58,11 @@ Rect stored_window(const Rect& window, int width, int height, Orientation orient
 // Writes whole images in one Format.
 class ImageWriter {
 public:
-    explicit ImageWriter(const Kernels& kernels) : kernels_(kernels) {}
-    void write(Rows& rows, const Format& format, uint8_t* out);
+    explicit ImageWriter(const SimdOps& simd) : simd_(simd) {}
+    void write(RowSource& rows, const Format& format, uint8_t* out);
 
 private:
-    const Kernels& kernels_;
+    const SimdOps& simd_;
     Format format_{};  // what the factors are for
     Scratch<float> scale_, bias_;
     Scratch<uint8_t> row_;
@@ -74,7 +74,7 @@ void erase(const Erasure& erasure, const Format& format, uint8_t* image);
 
 // Does share `begin` to `end` - 1, out of `rows`, of mixing a batch of that many images. A share is some lines
 // of every image, so shares can be done at once.
-void mix_share(const Kernels& kernels, const Mix& mix, const Format& format, uint8_t* images, int rows, int begin,
-               int end, Scratch<uint8_t>& scratch);
+void mix_share(const SimdOps& simd, const Mix& mix, const Format& format, uint8_t* images, int rows, int begin, int end,
+               Scratch<uint8_t>& scratch);
 
 }  // namespace recio

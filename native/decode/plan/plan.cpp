@@ -23,9 +23,9 @@ bool is_padded(const Axis& axis) {
     return axis.out_start < axis.keep_start || axis.out_start + axis.out_length > axis.keep_start + axis.keep_length;
 }
 
-bool is_padded(const Stage& stage) { return is_padded(stage.x) || is_padded(stage.y); }
+bool is_padded(const Resample& stage) { return is_padded(stage.x) || is_padded(stage.y); }
 
-bool is_full(const Stage& stage) { return resizes(stage) || is_padded(stage); }
+bool is_full(const Resample& stage) { return resizes(stage) || is_padded(stage); }
 
 // `start` may be negative.
 void view(Axis& axis, int start, int length) {
@@ -53,7 +53,7 @@ void widen(Axis& axis, int before, int after) {
 }
 
 // Turns a range of outputs into the range of inputs that they read.
-void trace(const Stage& stage, const Axis& axis, int& start, int& length) {
+void trace(const Resample& stage, const Axis& axis, int& start, int& length) {
     int low = axis.scaled_length, high = -1;
     for (int i = 0; i < length; i += is_padded(axis) ? 1 : greater(length - 1, 1)) {
         const int at = scaled_position(axis, stage.pad_mode, start + i);
@@ -79,7 +79,7 @@ void Plan::add_pass(int width, int height, const Effect& effect) {
     passes_.push_back({effect, {whole(width), whole(height), kNearest, kConstant, {}}, width, height, whole_input, {}});
 }
 
-Stage& Plan::open_stage(bool full) {
+Resample& Plan::open_stage(bool full) {
     if (full || passes_.back().effect.kind) add_pass(width(), height());
     return passes_.back().stage;
 }
@@ -121,7 +121,7 @@ void Plan::crop(const Rect& box) {
     check_size(box.width, box.height);
     const double forward[6] = {1, 0, double(-box.x), 0, 1, double(-box.y)};
     move_objects(forward, box.width, box.height);
-    Stage& stage = open_stage();
+    Resample& stage = open_stage();
     view(stage.x, box.x, box.width);
     view(stage.y, box.y, box.height);
     resized();
@@ -137,7 +137,7 @@ void Plan::resize(int64_t new_width, int64_t new_height, Filter filter) {
     const bool wide = filter == kBicubic || (filter == kBilinear && width() > 3 * new_width);
     if (splits_wide_filters && wide && new_width != width() && new_height != height())
         resize(new_width, height(), filter);
-    Stage& stage = open_stage(is_full(passes_.back().stage));
+    Resample& stage = open_stage(is_full(passes_.back().stage));
     scale(stage.x, int(new_width));
     scale(stage.y, int(new_height));
     stage.filter = filter;
@@ -150,7 +150,7 @@ void Plan::blur(double sigma, int radius_x, int radius_y) {
         return blur(sigma, 0, radius_y);
     }
     const int reach = int(std::min(std::ceil(3.5 * sigma), 1e6));  // the rest weighs less than a tenth of a level
-    Stage& stage = open_stage(is_full(passes_.back().stage));
+    Resample& stage = open_stage(is_full(passes_.back().stage));
     stage.filter = kGaussian;
     for (auto [axis, radius] : {std::pair{&stage.x, radius_x}, std::pair{&stage.y, radius_y}}) {
         scale(*axis, axis->out_length);
@@ -162,7 +162,7 @@ void Plan::blur(double sigma, int radius_x, int radius_y) {
 void Plan::flip(bool horizontal) {
     const double across[6] = {-1, 0, double(width()), 0, 1, 0}, down[6] = {1, 0, 0, 0, -1, double(height())};
     move_objects(horizontal ? across : down, width(), height());
-    Stage& stage = open_stage();
+    Resample& stage = open_stage();
     (horizontal ? stage.x : stage.y).out_flipped ^= true;
 }
 
@@ -173,7 +173,7 @@ void Plan::pad(const Padding& padding) {
     check_size(new_width, new_height);
     const double forward[6] = {1, 0, double(padding.left), 0, 1, double(padding.top)};
     move_objects(forward, int(new_width), int(new_height));
-    Stage& stage = open_stage(is_padded(passes_.back().stage));
+    Resample& stage = open_stage(is_padded(passes_.back().stage));
     widen(stage.x, padding.left, padding.right);
     widen(stage.y, padding.top, padding.bottom);
     stage.pad_mode = padding.mode;

@@ -62,7 +62,7 @@ public:
 private:
     void add_pass(int width, int height, const Effect& effect = {});
     // The last pass if that is a stage and not `full`, or else a new one.
-    Stage& open_stage(bool full = false);
+    Resample& open_stage(bool full = false);
     void resized();
     void move_objects(const double forward[6], int new_width, int new_height);
 

@@ -1,4 +1,4 @@
-// Builds one instruction set's Kernels from its vector operations.
+// Builds one instruction set's SimdOps from its vector operations.
 // Everything has internal linkage: the linker must not share a function between instruction sets.
 
 namespace recio {
@@ -23,8 +23,8 @@ void transpose32(V& a, V& b, V& c, V& d) {
 
 }  // namespace
 
-extern const Kernels RECIO_KERNELS = {
-    RECIO_KERNELS_NAME,
+extern const SimdOps RECIO_SIMD_OPS = {
+    RECIO_SIMD_OPS_NAME,
     kVectorLanes,
     kLoadLanes,
     unstuff,

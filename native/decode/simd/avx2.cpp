@@ -1,7 +1,7 @@
 // The vector operations of portable.cpp, in AVX2.
 #include <immintrin.h>
 
-#include "decode/simd/kernels.hpp"
+#include "decode/simd/ops.hpp"
 
 namespace recio {
 namespace {
@@ -80,6 +80,6 @@ void finish_stores() { _mm_sfence(); }
 }  // namespace
 }  // namespace recio
 
-#define RECIO_KERNELS avx2_kernels
-#define RECIO_KERNELS_NAME "avx2"
+#define RECIO_SIMD_OPS avx2_ops
+#define RECIO_SIMD_OPS_NAME "avx2"
 #include "decode/simd/assemble.inl"

@@ -1,7 +1,7 @@
 // The vector operations of portable.cpp, in AVX-512 with VBMI and VNNI.
 #include <immintrin.h>
 
-#include "decode/simd/kernels.hpp"
+#include "decode/simd/ops.hpp"
 
 namespace recio {
 namespace {
@@ -81,6 +81,6 @@ void finish_stores() { _mm_sfence(); }
 }  // namespace
 }  // namespace recio
 
-#define RECIO_KERNELS avx512_kernels
-#define RECIO_KERNELS_NAME "avx512"
+#define RECIO_SIMD_OPS avx512_ops
+#define RECIO_SIMD_OPS_NAME "avx512"
 #include "decode/simd/assemble.inl"

@@ -1,17 +1,17 @@
-#include "decode/simd/kernels.hpp"
-#include "io/cpu.hpp"
+#include "decode/simd/ops.hpp"
+#include "storage/cpu.hpp"
 
 namespace recio {
 
-extern const Kernels avx512_kernels, avx2_kernels, portable_kernels;
+extern const SimdOps avx512_ops, avx2_ops, portable_ops;
 
-std::vector<const Kernels*> available_kernels() {
-    std::vector<const Kernels*> sets;
+std::vector<const SimdOps*> available_simd_ops() {
+    std::vector<const SimdOps*> sets;
 #ifdef __x86_64__
-    if (kCpu.avx512) sets.push_back(&avx512_kernels);
-    if (kCpu.avx2) sets.push_back(&avx2_kernels);
+    if (kCpu.avx512) sets.push_back(&avx512_ops);
+    if (kCpu.avx2) sets.push_back(&avx2_ops);
 #endif
-    sets.push_back(&portable_kernels);
+    sets.push_back(&portable_ops);
     return sets;
 }
 

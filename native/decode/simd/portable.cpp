@@ -1,6 +1,6 @@
 // The vector operations that the kernels are written in, for any little-endian CPU, through the compiler's
 // generic vectors: NEON on ARM, SSE2 on x86. A wider vector is several such 128-bit lanes side by side.
-#include "decode/simd/kernels.hpp"
+#include "decode/simd/ops.hpp"
 
 #if defined(__aarch64__)
 #include <arm_neon.h>
@@ -136,6 +136,6 @@ void finish_stores() {}
 }  // namespace
 }  // namespace recio
 
-#define RECIO_KERNELS portable_kernels
-#define RECIO_KERNELS_NAME "portable"
+#define RECIO_SIMD_OPS portable_ops
+#define RECIO_SIMD_OPS_NAME "portable"
 #include "decode/simd/assemble.inl"

@@ -5,7 +5,7 @@ from images import write_rec
 from loader.storage.served import photos
 from stores import Front, folder_answers
 
-from recio.loader import _feed
+from recio.loader import _read_ahead
 
 
 @pytest.fixture(scope="module")
@@ -16,7 +16,7 @@ def rec(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def short_rounds(monkeypatch):
     """So that a small file takes many rounds, as a real one does."""
-    monkeypatch.setattr(_feed, "_ROUND_BYTES", 1 << 20)
+    monkeypatch.setattr(_read_ahead, "_ROUND_BYTES", 1 << 20)
 
 
 @pytest.fixture

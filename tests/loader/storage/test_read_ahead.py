@@ -10,14 +10,14 @@ from loader.storage.served import CROP, OPTIONS, assert_same
 from stores import our_threads
 
 import recio
+from recio._core import _native
 from recio.decode._workers import Counters
-from recio.loader import _feed
-from recio.records import _native
-from recio.records._dataset import Dataset
+from recio.loader import _read_ahead
+from recio.sources._dataset import Dataset
 
 
 def test_only_slow_reads_start_the_reading_ahead(rec):
-    storage = _feed.Storage(Dataset(rec))
+    storage = _read_ahead.Storage(Dataset(rec))
     cached, slow = (Counters(bytes_read=256 * 7000, read_ns=256 * ns) for ns in (4_000, 60_000))
 
     for counters in (cached, cached, slow, cached, slow, cached):
@@ -29,7 +29,7 @@ def test_only_slow_reads_start_the_reading_ahead(rec):
 
 
 def test_a_slow_page_cache_is_not_taken_for_a_disk_twice(rec):
-    storage = _feed.Storage(Dataset(rec))
+    storage = _read_ahead.Storage(Dataset(rec))
     for _ in range(2):
         storage.advised(was_cold=False)
 
@@ -41,7 +41,7 @@ def test_a_slow_page_cache_is_not_taken_for_a_disk_twice(rec):
 
 def test_reading_ahead_changes_no_batch_and_ends_by_itself(rec, monkeypatch):
     expected = read_epoch(rec, CROP, shuffle="blocks")
-    monkeypatch.setattr(_feed.Storage, "observe", lambda *arguments: None)
+    monkeypatch.setattr(_read_ahead.Storage, "observe", lambda *arguments: None)
     loader = recio.Loader(rec, 16, CROP, shuffle="blocks", **OPTIONS)
     storage = loader._pipeline._assembly.storage
     storage.cold_rounds = 3

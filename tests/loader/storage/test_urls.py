@@ -11,10 +11,10 @@ from loader.storage.served import COUNT, CROP, OPTIONS, assert_same, downloaded,
 
 import recio
 from recio.errors import RecioWarning
-from recio.loader._buffers import Buffers
 from recio.loader._gpu_cache import GpuCache
 from recio.pinned._devices import Device
-from recio.records._dataset import Dataset
+from recio.sources._dataset import Dataset
+from recio.storage._buffers import Buffers
 
 
 @pytest.mark.parametrize(

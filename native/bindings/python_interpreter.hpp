@@ -1,0 +1,78 @@
+// The workers' way back into Python, for an image or a step that needs the interpreter.
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/string.h>
+
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
+#include "decode/engine/renderer.hpp"
+#include "bindings/gil.hpp"
+
+namespace recio {
+
+namespace nb = nanobind;
+
+// Calls an object's `decode` and `call`, which return a C-contiguous HWC uint8 array or a ticket, and never raise.
+// It is made and destroyed with the GIL, and used without.
+class PythonInterpreter final : public Interpreter {
+public:
+    explicit PythonInterpreter(nb::object helper) : helper_(std::move(helper)) {}
+    ~PythonInterpreter() {
+        if (rows_to_release_) release();
+    }
+
+    PixelArray decode(Bytes image) override {
+        return run(decoded_, [&] { return call_python(helper_.attr("decode"), nb::bytes(image.data, image.size)); });
+    }
+
+    PixelArray call(size_t view, size_t step, const PixelArray& in, uint64_t seed) override {
+        return run(called_, [&] {
+            const nb::bytearray copy(in.data, size_t(in.height) * in.width * in.channels);
+            return call_python(helper_.attr("call"), view, step, copy, nb::make_tuple(in.height, in.width, in.channels),
+                               seed);
+        });
+    }
+
+    void end_row() override {
+        if (!rows_to_release_ || --rows_to_release_) return;
+        const WithGil gil(thread_);
+        release();
+    }
+
+private:
+    // A giant image's memory goes back to the system once this many rows have passed without another.
+    static constexpr size_t kGiantBytes = 16 << 20;
+    static constexpr int kQuietRows = 4;
+
+    void release() {
+        decoded_.reset(), called_.reset();
+#ifdef __GLIBC__
+        const WithoutGil unlocked;
+        malloc_trim(0);  // or each thread's arena would keep Pillow's blocks of the largest image it has met
+#endif
+    }
+
+    template <typename Call>
+    PixelArray run(nb::object& result, Call call) {
+        const WithGil gil(thread_);
+        try {
+            result = call();
+        } catch (const nb::python_error&) {  // not even the arguments could be made
+            throw std::bad_alloc();
+        }
+        if (nb::isinstance<nb::str>(result)) throw InterpreterError(nb::cast<std::string>(result));
+        const auto array = nb::cast<nb::ndarray<const uint8_t, nb::ndim<3>, nb::c_contig>>(result, false);
+        if (array.size() > kGiantBytes) rows_to_release_ = kQuietRows + 1;
+        return {array.data(), int(array.shape(1)), int(array.shape(0)), int(array.shape(2))};
+    }
+
+    nb::object helper_, decoded_, called_;
+    PyThreadState* const thread_ = PyThreadState_Get();
+    int rows_to_release_ = 0;
+};
+
+}  // namespace recio

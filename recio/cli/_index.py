@@ -1,0 +1,53 @@
+"""Write the .seek file, with which the loader decodes only what a crop needs."""
+
+from __future__ import annotations
+
+import argparse
+import os
+from collections.abc import Generator, Sequence
+from contextlib import closing
+
+from recio.cli._arguments import add_dataset, add_threads, for_each, total_size
+from recio.cli._terminal import count_of, note, progress, say
+from recio.packing import _cluster
+from recio.packing._cluster import SeekJob
+from recio.packing._index import Indexed, write_seek
+from recio.packing._outputs import require_local
+from recio.packing._parallel import Advance
+from recio.storage._paths import find_rec_files
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_dataset(parser)
+    parser.add_argument(
+        "-o",
+        "--output",
+        help="a .seek file, or a folder; default: beside the .rec, or your cache folder if that is read-only",
+    )
+    add_threads(parser)
+    parser.add_argument("--ray", action="store_true", help="spread the files over a Ray cluster")
+
+
+def _write_here(files: Sequence[SeekJob], threads: int, advance: Advance) -> Generator[Indexed, None, None]:
+    return (write_seek(rec, seek, idx=idx, threads=threads, advance=advance) for rec, seek, idx in files)
+
+
+def command(arguments: argparse.Namespace) -> None:
+    paths, output = find_rec_files(arguments.paths), arguments.output
+    size, idxs = total_size(paths), for_each(paths, arguments.idx, ".idx")
+    if output and not output.endswith(".seek"):
+        require_local(output)
+        if os.path.isfile(output):
+            raise ValueError(f"-o {output}: expected a folder, or a name that ends in .seek")
+        os.makedirs(output, exist_ok=True)
+    files = list(zip(paths, for_each(paths, output, ".seek"), idxs, strict=True))
+    write_seeks = _cluster.write_seeks if arguments.ray else _write_here
+    with (
+        progress("Indexing", size, in_bytes=True) as advance,
+        closing(write_seeks(files, arguments.threads, advance)) as written,
+    ):
+        for path, done in zip(paths, written, strict=True):
+            say(f"Wrote {done.path}: {count_of(done.samples, 'sample')}")
+            if done.unreadable:
+                damaged = count_of(done.unreadable, "damaged record")
+                note(f"warning: {path} has {damaged}. List them with `recio check`.")

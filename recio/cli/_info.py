@@ -1,0 +1,154 @@
+"""Describe a dataset: layout, counts, classes, image sizes and formats."""
+
+from __future__ import annotations
+
+import argparse
+import json
+from collections import Counter
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from rich.filesize import decimal
+
+from recio.cli._arguments import add_dataset, number
+from recio.cli._samples import image_kind, spread
+from recio.cli._terminal import count_of, progress, say
+from recio.decode._seek import takes_fast_path
+from recio.errors import CorruptRecordError, DecodeError
+from recio.sources._dataset import Dataset
+from recio.sources.recordio._classes import read_class_names
+from recio.sources.recordio._labels import detection_objects
+
+_LAYOUTS = {
+    "classes": "one class for each image",
+    "values": "one number for each image",
+    "vectors": "a vector of labels for each image",
+    "detection": "boxes for each image",
+    "insightface": "InsightFace: one identity for each image",
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_dataset(parser)
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    parser.add_argument(
+        "--sample", type=number(int, 1), default=1000, metavar="N", help="images to look at (default 1000)"
+    )
+
+
+def command(arguments: argparse.Namespace) -> None:
+    with Dataset(arguments.paths, arguments.idx) as dataset:
+        facts = _describe(dataset, arguments.sample)
+    if arguments.json:
+        print(json.dumps(facts, indent=2), flush=True)
+    else:
+        for title, text in _rows(facts):
+            say(f"{title:<11}{text}")
+
+
+def _describe(dataset: Dataset, sample: int) -> dict[str, Any]:
+    files = [
+        {
+            "path": shard.file.path,
+            "bytes": shard.file.size,
+            "samples": len(shard),
+            "idx": shard.idx_path,
+            "seek": shard.seek.file.path if shard.seek and shard.is_indexed else None,
+        }
+        for shard in dataset.shards
+    ]
+    return {
+        "samples": len(dataset),
+        "bytes": dataset.nbytes,
+        **_describe_labels(dataset),
+        "images": describe_images(dataset, sample),
+        "files": files,
+    }
+
+
+def _range(values: ArrayLike) -> dict[str, int] | None:
+    ordered = np.sort(values)
+    if not len(ordered):
+        return None
+    return {"min": int(ordered[0]), "median": int(ordered[len(ordered) // 2]), "max": int(ordered[-1])}
+
+
+def _describe_labels(dataset: Dataset) -> dict[str, Any]:
+    labels = dataset.labels()
+    labels = labels._replace(counts=labels.counts[labels.counts > 0])
+    classes = None
+    if dataset.is_face_set or labels.width == 1:
+        column = labels.first_column()
+        if (np.isfinite(column) & (column == np.floor(column))).all():
+            classes = column
+        layout = "insightface" if dataset.is_face_set else "values" if classes is None else "classes"
+    else:
+        first = np.split(labels.values, np.cumsum(labels.counts[:100], dtype=np.int64))[:-1]
+        with_boxes = sum(detection_objects(label) is not None for label in first)
+        layout = "detection" if 2 * with_boxes > len(first) else "vectors"
+    summary = None
+    if classes is not None and len(classes):
+        numbers, sizes = np.unique(classes, return_counts=True)
+        summary = {
+            "count": len(numbers),
+            "first": int(numbers[0]),
+            "last": int(numbers[-1]),
+            "samples": _range(sizes),
+            "names": read_class_names(dataset.paths) or None,
+        }
+    return {"layout": layout, "label_width": _range(labels.counts), "classes": summary}
+
+
+def describe_images(dataset: Dataset, sample: int) -> dict[str, Any]:
+    indices = spread(len(dataset), sample)
+    kinds, sizes, fast = [], [], 0
+    with progress("Reading", len(indices)) as advance:
+        for index in indices:
+            try:
+                data = dataset.record(index).data
+            except (CorruptRecordError, DecodeError):
+                data = b""
+            kinds.append(image_kind(data))
+            sizes.append(len(data))
+            fast += takes_fast_path(data)
+            advance(1)
+    return {
+        "examined": len(indices),
+        "formats": dict(Counter(f"{kind.format} {kind.detail}".strip() for kind in kinds).most_common()),
+        "fast_path": fast / len(indices) if indices else None,
+        "width": _range([kind.width for kind in kinds if kind.width]),
+        "height": _range([kind.height for kind in kinds if kind.height]),
+        "bytes": _range([size for size in sizes if size]),
+    }
+
+
+def _span(values: dict[str, int]) -> str:
+    if values["min"] == values["max"]:
+        return f"{values['min']:,}"
+    return f"{values['min']:,} to {values['max']:,} (median {values['median']:,})"
+
+
+def _rows(facts: dict[str, Any]) -> list[tuple[str, str]]:
+    files, classes, images = facts["files"], facts["classes"], facts["images"]
+    name = files[0]["path"] + (f" and {len(files) - 1:,} more" if len(files) > 1 else "")
+    rows = [("Files", f"{name}, {decimal(facts['bytes'])}"), ("Samples", f"{facts['samples']:,}")]
+    for kind, absent in (("idx", "none (not needed)"), ("seek", "none; `recio index` makes loading faster")):
+        present = [file[kind] for file in files if file[kind]]
+        found = f"for {len(present):,} of {len(files):,} files"
+        rows.append((f".{kind}", absent if not present else present[0] if len(files) == 1 else found))
+    if not facts["label_width"]:
+        return rows
+    rows += [("Layout", _LAYOUTS[facts["layout"]]), ("Labels", f"{_span(facts['label_width'])} in a record")]
+    if classes:
+        numbers = f"{classes['count']:,}, numbered {classes['first']} to {classes['last']}"
+        rows.append(("Classes", f"{numbers}; images in each: {_span(classes['samples'])}"))
+        if names := classes["names"]:
+            rows.append(("Names", ", ".join(names[:8]) + (", ..." if len(names) > 8 else "")))
+    rows.append(("Examined", count_of(images["examined"], "image")))
+    rows.append(("Formats", ", ".join(f"{format}: {count:,}" for format, count in images["formats"].items())))
+    rows += [(key.title(), _span(images[key])) for key in ("width", "height", "bytes") if images[key]]
+    advice = "; `im2rec --baseline` re-encodes the others" if images["fast_path"] < 0.9 else ""
+    if "unreadable" in images["formats"]:
+        advice += "; `recio check` lists the unreadable ones"
+    return [*rows, ("Fast path", f"{images['fast_path']:.1%}{advice}")]

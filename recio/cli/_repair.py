@@ -1,0 +1,36 @@
+"""Write a new .rec file from the records that survive. The original is not touched."""
+
+from __future__ import annotations
+
+import argparse
+
+from recio.cli._arguments import add_threads
+from recio.cli._terminal import count_of, note, progress, say
+from recio.packing._repair import repair
+from recio.sources.recordio import _classes
+from recio.sources.recordio._samples import is_face_set
+from recio.storage._files import File
+from recio.storage._paths import beside
+from recio.storage._staging import StagedFile
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("path", metavar="FILE.rec")
+    parser.add_argument("-o", "--output", metavar="NEW.rec", help="a new file; default: FILE.repaired.rec")
+    parser.add_argument("--idx", help="the .idx file whose keys are kept, if not beside the .rec")
+    add_threads(parser)
+
+
+def command(arguments: argparse.Namespace) -> None:
+    path = arguments.path
+    output = arguments.output or beside(path, ".repaired.rec")
+    with File(path) as file:
+        size, faces = file.size, is_face_set(file)
+    with progress("Repairing", size, in_bytes=True) as advance:
+        tally = repair(path, output, arguments.idx, arguments.threads, lambda e: say(f"dropped {e}"), advance)
+    if names := _classes.read_class_names([path]):
+        with StagedFile(beside(output, _classes.SUFFIX)) as sink:
+            sink.write(_classes.class_lines(names))
+    say(f"Wrote {output}: {count_of(tally.good, 'image')}; dropped {tally.bad:,}")
+    if faces and tally.bad:
+        note("warning: the keys now have gaps. recio does not mind, but code that reads keys 1 to N will.")

@@ -1,0 +1,44 @@
+"""What the commands that show samples have in common."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from recio.decode._general import open_image
+from recio.sources.recordio._format import Label
+
+
+class ImageKind(NamedTuple):
+    format: str  # as Pillow names it, or "unreadable"
+    detail: str  # such as "progressive RGB"
+    width: int
+    height: int
+
+
+def image_kind(data: bytes) -> ImageKind:
+    """From the image's header alone."""
+    try:
+        with open_image(data) as image:
+            format = "JPEG" if image.format == "MPO" else str(image.format)
+            detail = "progressive " if image.info.get("progressive") else ""
+            return ImageKind(format, detail + {"L": "grey"}.get(image.mode, image.mode), *image.size)
+    except Exception:  # Pillow's parsers raise many kinds
+        return ImageKind("unreadable", "", 0, 0)
+
+
+def class_of(label: Label, is_face_set: bool) -> int | None:
+    """None if the label is no class number."""
+    values = np.atleast_1d(label)
+    first = float(values[0])
+    return int(first) if (len(values) == 1 or is_face_set) and first.is_integer() else None
+
+
+def spread(total: int, count: int) -> list[int]:
+    """Up to `count` ascending indices: one from each equal stretch, so that no pattern hides a kind."""
+    if count >= total:
+        return list(range(total))
+    bounds = np.arange(count + 1) * total // count
+    indices: list[int] = np.random.default_rng(0).integers(bounds[:-1], bounds[1:]).tolist()
+    return indices

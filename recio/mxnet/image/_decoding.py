@@ -1,0 +1,54 @@
+"""Whole images, outside any batch."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+import numpy as np
+
+from recio._checks import one_of
+from recio.decode._general import decode_image
+from recio.decode._single import decode_jpeg
+from recio.mxnet._errors import MXNetError, mxnet_errors
+from recio.mxnet.image._resampling import Image
+from recio.mxnet.ndarray import NDArray
+from recio.storage._files import StrPath
+from recio.storage._paths import open_file
+
+
+def decode_one(data: bytes, color: str, exif: bool) -> Image:
+    pixels = None if color == "rgba" else decode_jpeg(data, color, exif=exif)
+    return decode_image(data, color, exif) if pixels is None else pixels
+
+
+def imdecode(buf: Any, flag: int = 1, to_rgb: bool = True, out: NDArray | None = None) -> NDArray:
+    """Encoded bytes as uint8 RGB, or BGR without `to_rgb`, or one grey channel for `flag=0`.
+
+    The EXIF orientation is not applied.
+    """
+    color = ("luma", "rgb")[one_of("flag", flag, (0, 1))]
+    try:
+        data = buf if isinstance(buf, bytes) else memoryview(buf).tobytes()
+    except TypeError:
+        raise TypeError(f"buf: expected an encoded image's bytes, but got {type(buf).__name__}") from None
+    with mxnet_errors:
+        image = decode_one(data, color, exif=False)
+    image = np.require(image if to_rgb else image[..., ::-1], requirements=("C", "W"))
+    if out is None:
+        return image.view(NDArray)
+    if out.shape != image.shape:
+        raise ValueError(f"out: its shape is {out.shape}, but the image's is {image.shape}")
+    out[...] = image
+    return out
+
+
+def imread(filename: StrPath, flag: int = 1, to_rgb: bool = True, out: NDArray | None = None) -> NDArray:
+    """`imdecode` of a file."""
+    with mxnet_errors, open_file(os.fspath(filename)) as file:
+        data = file.read(0, file.size)
+    try:
+        return imdecode(data, flag, to_rgb, out)
+    except MXNetError as error:
+        error.path = os.fspath(filename)
+        raise

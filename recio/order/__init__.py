@@ -1,0 +1,1 @@
+"""Which samples form each batch: shuffles, sharding, samplers and resuming."""

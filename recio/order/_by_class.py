@@ -1,0 +1,172 @@
+"""Samplers that draw by class: for imbalanced data, and for metric learning.
+
+Their order is a pure function of (labels, arguments, seed, epoch, slot) and uses none of NumPy's generators,
+so it is the same on every rank and in every release. A `Loader` asks only for its own rank's slots: an epoch
+takes no time to start and no memory, however long it is.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from recio._checks import integer
+from recio._core import _native
+from recio.order._shuffles import Indices, epoch_key, splitmix
+
+_MOST = (1 << 31) - 1  # labels, and samples: both share 64 bits while they are sorted
+_ROUNDS = 8
+_SLOTS_AT_ONCE = 1 << 14
+
+_Words = NDArray[np.uint64]
+
+
+def _permute(values: _Words, sizes: _Words, keys: _Words) -> _Words:
+    """Each value's image under the permutation of range(size) that its key picks.
+
+    A Feistel network on the smallest square grid that holds the size. A small grid does not mix evenly, so a
+    rotation follows, which makes every image equally likely.
+    """
+    sides = np.ceil(np.sqrt(sizes)).astype(np.uint64)
+    values, todo, half = values.copy(), np.arange(len(values)), np.uint64(32)
+    while todo.size:  # on along the cycle, until back in range
+        side, key = sides[todo], keys[todo]
+        left, right = np.divmod(values[todo], side)
+        for number in range(_ROUNDS):
+            left += (splitmix(key + right, number) >> half) * side >> half
+            left, right = right, np.minimum(left, left - side)  # modulo `side`, through wrap-around
+        values[todo] = left * side + right
+        todo = todo[values[todo] >= sizes[todo]]
+    return np.asarray((values + keys % sizes) % sizes)
+
+
+class _Classes(NamedTuple):
+    bounds: _Words  # class c is members[bounds[c] : bounds[c + 1]]
+    members: NDArray[np.uint32] | None  # None stands for range(), when the labels are sorted
+
+    @property
+    def total(self) -> int:
+        return len(self.bounds) - 1
+
+
+def _checked(labels: ArrayLike) -> NDArray[np.int32]:
+    values = np.asarray(labels)
+    if values.ndim != 1 or values.dtype.kind not in "biuf":
+        raise TypeError(
+            "labels: expected one class number for each sample, such as RecordFile(path).labels, "
+            f"but got {values.dtype} of shape {values.shape}"
+        )
+    if len(values) > _MOST:
+        raise ValueError(f"labels: there are {len(values):,}, and the limit is {_MOST:,}")
+    with np.errstate(invalid="ignore"):
+        classes = values.astype(np.int32)
+    if (changed := classes != values).any():
+        index = int(changed.argmax())
+        raise ValueError(f"labels[{index}] is {values[index]}: expected a whole number up to {_MOST:,}")
+    if classes.max(initial=-1) < 0:
+        raise ValueError("labels: no sample has a class (negative labels mark unlabelled samples)")
+    return classes
+
+
+def _group(labels: NDArray[np.int32]) -> _Classes:
+    members = None
+    if not (labels[1:] >= labels[:-1]).all():
+        pairs = labels.astype(np.int64)  # sorting (label, index) pairs is several times faster than argsort
+        pairs <<= 32
+        pairs |= np.arange(len(labels), dtype=np.uint32)
+        pairs.sort()
+        members = pairs.astype(np.uint32)
+        pairs >>= 32
+        labels = pairs.astype(np.int32)
+    first = int(np.searchsorted(labels, np.int32(0)))
+    changes = np.flatnonzero(labels[first + 1 :] != labels[first:-1]) + (first + 1)
+    return _Classes(np.concatenate([[first], changes, [len(labels)]]).astype(np.uint64), members)
+
+
+@dataclass(frozen=True, slots=True)
+class _Rounds:
+    """One epoch's order. A round visits the classes in a new order, and takes each one's next `k` samples.
+
+    It visits a multiple of `p` classes, so that no `p` visits that form a batch span two rounds.
+    """
+
+    classes: _Classes
+    p: int
+    k: int
+    length: int
+    key: int
+
+    def __len__(self) -> int:
+        return self.length
+
+    def __getitem__(self, slots: Indices) -> Indices:
+        (bounds, members), count, k = self.classes, self.classes.total, np.uint64(self.k)
+        visits, draws = np.divmod(slots.astype(np.uint64), k)
+        rounds, places = np.divmod(visits, np.uint64(count - count % self.p))
+        classes = _permute(places, np.full(len(slots), count, np.uint64), splitmix(rounds, self.key))
+        starts = bounds[classes]
+        sizes = bounds[classes + np.uint64(1)] - starts
+        chosen = starts + _permute((rounds * k + draws) % sizes, sizes, splitmix(classes, self.key + 1))
+        return (chosen if members is None else members[chosen]).astype(np.int64)
+
+
+class _RoundSampler:
+    def __init__(self, labels: ArrayLike, p: int, k: int, num_samples: int | None, seed: int) -> None:
+        values = _checked(labels)
+        self._classes = classes = _group(values)
+        if p > classes.total:
+            raise ValueError(f"p={p}: the labels have only {classes.total:,} identities")
+        if num_samples is None:
+            num_samples = max(1, (len(values) - int(classes.bounds[0])) // (p * k)) * p * k
+        self._shape = p, k, num_samples
+        self._seed = integer("seed", seed)
+        self._identity = (*self._shape, self._seed, len(values), _native.crc32c(values))  # names the order
+        self.epoch = 0
+
+    def set_epoch(self, epoch: int) -> None:
+        """Choose the order. A `Loader` calls this before each pass."""
+        self.epoch = integer("epoch", epoch, 0)
+
+    def __len__(self) -> int:
+        return self._shape[2]
+
+    def __iter__(self) -> Iterator[int]:
+        order = self._order()
+        for start in range(0, len(order), _SLOTS_AT_ONCE):
+            yield from order[np.arange(start, min(start + _SLOTS_AT_ONCE, len(order)))].tolist()
+
+    def _order(self) -> _Rounds:
+        return _Rounds(self._classes, *self._shape, epoch_key(self._seed, self.epoch, "classes"))
+
+
+class ClassBalancedSampler(_RoundSampler):
+    """Draws every class equally often, to within one sample.
+
+    `labels` has each sample's class, as `RecordFile(path).labels` does; samples with a negative one are never
+    drawn. A class repeats no sample until it has given them all. An epoch has `num_samples` draws: by
+    default, as many as there are labelled samples.
+    """
+
+    def __init__(self, labels: ArrayLike, *, num_samples: int | None = None, seed: int = 0) -> None:
+        length = None if num_samples is None else integer("num_samples", num_samples, 1, 1 << 48)
+        super().__init__(labels, 1, 1, length, seed)
+
+
+class PKSampler(_RoundSampler):
+    """Draws batches of `p` different identities, with `k` images of each in a row.
+
+    Use it with `batch_size=p * k` and, on several ranks, `last_batch="drop"`. An identity with fewer than `k`
+    images repeats some. An epoch has `num_batches` batches over all ranks: by default, as many as the
+    labelled samples fill. `labels` is as for `ClassBalancedSampler`.
+    """
+
+    def __init__(
+        self, labels: ArrayLike, p: int, k: int, *, num_batches: int | None = None, seed: int = 0
+    ) -> None:
+        p, k = integer("p", p, 1), integer("k", k, 1, 1 << 24)
+        length = None if num_batches is None else integer("num_batches", num_batches, 1, 1 << 32) * p * k
+        super().__init__(labels, p, k, length, seed)

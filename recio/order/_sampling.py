@@ -1,0 +1,86 @@
+"""A user's sampler as an epoch's order, and what a saved state remembers of that order."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from recio._core import _native
+from recio.errors import RecioWarning
+from recio.order._by_class import ClassBalancedSampler, PKSampler
+from recio.order._sharding import BatchRequest, Sharding
+from recio.order._shuffles import Indices, Order, sampled
+
+
+class Stamp(NamedTuple):
+    """Tells one order from another. It is the same on all ranks."""
+
+    hash: int
+    slots: int
+
+
+def check_sampler(sampler: Any, shuffle: bool | str) -> None:
+    if sampler is not None and shuffle:
+        raise ValueError("sampler and shuffle both set the order: leave one out")
+    if sampler is not None and not (hasattr(sampler, "__len__") and hasattr(sampler, "__iter__")):
+        raise TypeError(f"sampler={sampler!r}: expected an iterable of indices that has a len()")
+
+
+def is_sharded(sampler: object) -> bool:
+    """Whether it gives only one rank's indices, as torch's DistributedSampler does."""
+    return hasattr(sampler, "num_replicas") and hasattr(sampler, "rank")
+
+
+def warn_if_unseeded(sampler: object) -> None:
+    """For a job of several ranks. Torch's random samplers then use each process's own generator."""
+    if getattr(sampler, "generator", False) is None:
+        message = (
+            f"this {type(sampler).__name__} has no generator, so the ranks may draw different orders, which "
+            "would repeat some samples and lose others. Give it generator=torch.Generator().manual_seed(0)."
+        )
+        warnings.warn(message, RecioWarning, stacklevel=4)
+
+
+def draw(sampler: Any, count: int) -> tuple[Order, Stamp]:
+    """The sampler's present order, over a dataset of `count` samples."""
+    if type(sampler) in (ClassBalancedSampler, PKSampler):
+        *_, labels, _ = sampler._identity
+        if labels != count:
+            raise ValueError(f"sampler: it has {labels:,} labels, but the dataset has {count:,} samples")
+        return sampler._order(), Stamp(_hash_of(*sampler._identity), len(sampler))
+    order = sampled(sampler, count)
+    if not is_sharded(sampler):
+        return order, Stamp(_native.crc32c(order), len(order))
+    # Each rank has another order, so the settings stand in for it. Only torch's own sampler is known to cut
+    # one order among any number of ranks.
+    settings = [getattr(sampler, name, None) for name in ("seed", "shuffle", "drop_last")]
+    if type(sampler).__module__ == "torch.utils.data.distributed":
+        settings.append(len(sampler.dataset))
+    else:
+        settings += sampler.num_replicas, len(order)
+    return order, Stamp(_hash_of(*settings), _real_slots(sampler))
+
+
+def _hash_of(*settings: object) -> int:
+    return _native.crc32c(",".join(map(str, settings)).encode())
+
+
+def _real_slots(sampler: Any) -> int:
+    """Of all ranks, without the repeats with which a sharded sampler makes them equally long."""
+    slots: int = len(sampler) * sampler.num_replicas
+    samples = len(sampler.dataset) if hasattr(getattr(sampler, "dataset", None), "__len__") else slots
+    return samples if 0 < slots - samples < sampler.num_replicas else slots
+
+
+def sharded_steps(sampler: Any, order: Indices, sharding: Sharding, start: int) -> Iterator[BatchRequest]:
+    """Rank r's index number i has the slot i * ranks + r. `sharding` is for one rank."""
+    ranks, rank, real = sampler.num_replicas, sampler.rank, _real_slots(sampler)
+    first, ahead = divmod(start, ranks)  # the ranks below `ahead` have consumed one more, after a resize
+    shift = int(rank < ahead)
+    for rows in sharding.batches(np.roll(order, -shift), first):
+        slots = (rows.slots + shift) * ranks + rank
+        valid = int(np.sum(slots[: rows.valid] < real))
+        yield BatchRequest(rows.indices, slots, valid, min(rows.end * ranks + ahead, real))

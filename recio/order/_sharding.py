@@ -1,0 +1,59 @@
+"""Cuts an epoch's order into steps, and each step among the ranks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from recio.order._shuffles import Indices, Order
+
+LAST_BATCHES = ("partial", "drop", "pad")
+
+_SLOTS_AT_ONCE = 1 << 13  # These are looked up together, to spread NumPy's cost for each call.
+
+
+class BatchRequest(NamedTuple):
+    """One rank's part of one step."""
+
+    indices: Indices
+    slots: Indices  # they key the plans
+    valid: int  # the rows after these are repeats
+    end: int  # how far the order has been consumed, by all ranks, after this step
+
+
+@dataclass(frozen=True, slots=True)
+class Sharding:
+    """Cuts an order into steps. Each rank takes a run of each step's slots."""
+
+    batch_size: int
+    rank: int = 0
+    world_size: int = 1
+    last_batch: str = "partial"
+
+    def steps(self, length: int) -> int:
+        whole, remainder = divmod(length, self.batch_size * self.world_size)
+        return whole + (remainder > 0 and self.last_batch != "drop")
+
+    def batches(self, order: Order, start: int = 0, interleaved: bool = False) -> Iterator[BatchRequest]:
+        """With `interleaved`, each rank takes every world_size-th slot of a whole step instead."""
+        size, length = self.batch_size, len(order)
+        stride = size * self.world_size
+        remainder = (length - start) % stride
+        tail = length - remainder
+        run = stride * max(1, _SLOTS_AT_ONCE // size)
+        rows = np.arange(size)
+        places = self.rank + rows * self.world_size if interleaved else self.rank * size + rows
+        for first in range(start, tail, run):
+            begins = np.arange(first, min(first + run, tail), stride, dtype=np.int64)
+            slots = begins[:, None] + places
+            indices = order[slots.ravel()].reshape(slots.shape)
+            for step, begin in enumerate(begins.tolist()):
+                yield BatchRequest(indices[step].copy(), slots[step], size, begin + stride)
+        if remainder and self.last_batch != "drop":
+            share = -(-remainder // self.world_size)
+            first = tail + self.rank * share
+            slots = (first + np.arange(size if self.last_batch == "pad" else share, dtype=np.int64)) % length
+            yield BatchRequest(order[slots], slots, max(0, min(share, length - first)), length)

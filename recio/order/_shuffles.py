@@ -1,0 +1,115 @@
+"""Which samples form each batch: a pure function of (seed, epoch, slot).
+
+A sample's index is its place in the dataset. Its slot is its place in an epoch's global order, across all
+ranks. Nothing here has a cursor, so any rank can start at any slot at once.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import math
+import operator
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+# Saved with a loader's state. Any change to the orders below needs a new number, with the old one kept working.
+SHUFFLE_VERSION = 1
+
+Indices = NDArray[np.int64]
+
+_SORTED_UP_TO = 1 << 16
+_ROUNDS = 6
+
+
+def epoch_key(seed: int, epoch: int, purpose: str) -> int:
+    """64 bits that are unrelated for any two seeds, epochs or purposes."""
+    return int.from_bytes(
+        hashlib.blake2b(f"{purpose},{seed},{epoch}".encode(), digest_size=8).digest(), "little"
+    )
+
+
+def splitmix(values: NDArray[np.uint64], key: int) -> NDArray[np.uint64]:
+    """SplitMix64's output number `values` from the state `key`."""
+    x = values * np.uint64(0x9E3779B97F4A7C15) + np.uint64(key % 2**64)
+    x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return np.asarray(x ^ (x >> np.uint64(31)))
+
+
+class Order(Protocol):
+    """One epoch's order. An array of indices is one."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, slots: Indices, /) -> Indices: ...
+
+
+@dataclass(frozen=True, slots=True)
+class FileOrder:
+    count: int
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __getitem__(self, slots: Indices) -> Indices:
+        return slots
+
+
+@dataclass(frozen=True, slots=True)
+class _Feistel:
+    """A permutation that takes no memory: a Feistel network on the smallest square grid that holds `count`."""
+
+    count: int
+    key: int
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __getitem__(self, slots: Indices) -> Indices:
+        values = self._permute(slots.astype(np.uint64))
+        while (outside := np.flatnonzero(values >= self.count)).size:  # on along the cycle, back into range
+            values[outside] = self._permute(values[outside])
+        return values.astype(np.int64)
+
+    def _permute(self, values: NDArray[np.uint64]) -> NDArray[np.uint64]:
+        side, half = np.uint64(math.isqrt(self.count - 1) + 1), np.uint64(32)
+        left, right = np.divmod(values, side)
+        for number in range(_ROUNDS):
+            left += (splitmix(right + np.uint64(number << 32), self.key) >> half) * side >> half
+            left, right = right, np.minimum(left, left - side)  # modulo `side`, through wrap-around
+        return np.asarray(left * side + right)
+
+
+def shuffled(count: int, key: int) -> Order:
+    """A random permutation. Small ones are sorted hashes, since a small grid does not mix evenly."""
+    if count > _SORTED_UP_TO:
+        return _Feistel(count, key)
+    return np.argsort(splitmix(np.arange(count, dtype=np.uint64), key)).astype(np.int64)
+
+
+def _as_index(value: Any) -> int:
+    try:
+        return operator.index(value)
+    except TypeError:
+        kind = type(value).__name__
+        raise TypeError(f"sampler: expected single integer indices, but got a {kind}") from None
+
+
+def sampled(sampler: Any, count: int) -> Indices:
+    """One pass over a sampler, checked against a dataset of `count` samples."""
+    if hasattr(sampler, "__array__") or isinstance(sampler, list | tuple):
+        order = np.asarray(sampler)
+    else:
+        order = np.fromiter(map(_as_index, sampler), np.int64)  # a list would take 40 bytes for each
+    if order.ndim != 1 or (order.size and order.dtype.kind not in "iu"):
+        raise TypeError(
+            f"sampler: expected single integer indices, but got {order.dtype} of shape {order.shape}"
+        )
+    if len(order) != len(sampler):
+        raise ValueError(f"sampler: its len() is {len(sampler)}, but it gave {len(order)} indices")
+    if (wrong := order[(order < 0) | (order >= count)]).size:
+        raise ValueError(f"sampler: index {wrong[0]} is outside the dataset's {count} samples")
+    return order.astype(np.int64)

@@ -1,0 +1,106 @@
+"""Packing and indexing on a Ray cluster, one task for each file. Every node must see the same folders."""
+
+from __future__ import annotations
+
+import dataclasses
+import logging
+import os
+from collections.abc import Callable, Generator, Sequence
+from contextlib import suppress
+from typing import Any, TypeAlias, TypeVar
+
+from recio.errors import MissingDependencyError, RecioError
+from recio.packing._images import Shard, ShardResult, discard_shards, pack_shard
+from recio.packing._index import Indexed, write_seek
+from recio.packing._parallel import Advance
+from recio.storage._paths import absolute
+
+SeekJob: TypeAlias = tuple[str, str | None, str | None]  # the .rec file, the output and the .idx
+
+_CANCEL_SECONDS = 10
+
+_T = TypeVar("_T")
+_R = TypeVar("_R")
+
+
+def pack_shards(
+    shards: Sequence[Shard], threads: int, advance: Advance
+) -> Generator[ShardResult, None, None]:
+    """`pack_shard` of each, in order. If it ends early, it discards those that it has not yielded."""
+    placed = [
+        dataclasses.replace(each, path=absolute(each.path), root=absolute(each.root)) for each in shards
+    ]
+    return _spread(pack_shard, placed, threads, lambda shard: advance(len(shard.entries)), discard_shards)
+
+
+def write_seeks(files: Sequence[SeekJob], threads: int, advance: Advance) -> Generator[Indexed, None, None]:
+    """`write_seek` of each, in order."""
+    placed = [(absolute(rec), seek and absolute(seek), idx and absolute(idx)) for rec, seek, idx in files]
+    return _spread(_write_seek, placed, threads, lambda job: advance(os.path.getsize(job[0])), lambda _: None)
+
+
+def _write_seek(job: SeekJob, threads: int) -> Indexed:
+    rec, output, idx = job
+    return write_seek(rec, output, idx=idx, threads=threads)
+
+
+def _connect() -> Any:
+    try:
+        import ray
+    except ImportError as error:
+        raise MissingDependencyError('--ray needs Ray: pip install "ray[data,train]"') from error
+    if not ray.is_initialized():
+        try:
+            ray.init(address="auto", logging_level=logging.ERROR)  # which also reads RAY_ADDRESS
+        except ConnectionError as error:
+            message = "--ray found no Ray cluster. Set RAY_ADDRESS, or start one with `ray start --head`."
+            raise RecioError(message) from error
+    return ray
+
+
+def _spread(
+    function: Callable[[_T, int], _R],
+    items: Sequence[_T],
+    most_threads: int,
+    report: Callable[[_T], object],
+    undo: Callable[[Sequence[_T]], object],
+) -> Generator[_R, None, None]:
+    """Yields `function(item, threads)`. Tasks get one CPU each, or more if that would leave CPUs idle.
+
+    Only tasks that succeeded are undone. A failed one has cleaned up, and its files may be another writer's.
+    After a failure the submitted tasks are left to finish, since cancelling can strike before one has noted a
+    file to clean up. Only an interrupt cancels them.
+    """
+    ray = _connect()
+    cpus = [int(node["Resources"].get("CPU", 0)) for node in ray.nodes() if node["Alive"]]
+    threads = max(1, min(most_threads, sum(cpus) // len(items), max(cpus)))
+    task = ray.remote(num_cpus=threads)(function)
+    ahead = 2 * max(1, sum(cpus) // threads)
+    pending: list[Any] = []
+    done = 0
+    failed = False
+    try:
+        while done < len(items):
+            for item in items[len(pending) : done + ahead]:
+                pending.append(task.remote(item, threads))
+            try:
+                result = ray.get(pending[done])
+            except ray.exceptions.RayTaskError as error:
+                raise error.cause from None
+            except ray.exceptions.RayError as error:
+                raise RecioError(f"a Ray task was lost: {error}") from error
+            report(items[done])
+            done += 1
+            yield result
+    except Exception:
+        failed = True
+        raise
+    finally:
+        if rest := pending[done:]:
+            for reference in [] if failed else rest:
+                ray.cancel(reference)
+            ended = set(ray.wait(rest, num_returns=len(rest), timeout=None if failed else _CANCEL_SECONDS)[0])
+            for item, reference in zip(items[done:], rest, strict=False):
+                with suppress(ray.exceptions.RayError):
+                    if reference in ended and ray.get(reference):
+                        undo([item])

@@ -1,0 +1,110 @@
+"""Turning a folder of images into list entries, and entries into training and validation sets."""
+
+from __future__ import annotations
+
+import os
+import random
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
+
+from recio.sources.recordio._lst import ListEntry
+from recio.storage._files import storage_error
+
+
+class Listing(NamedTuple):
+    entries: list[ListEntry]  # with ids from 0, and paths relative to the root
+    classes: list[str]  # each label's folder
+    strays: list[str]  # images that belong to no class
+    others: Counter[str]  # how many files of each other ending were passed over
+
+
+def list_like_mxnet(root: str, extensions: Collection[str], recursive: bool) -> Listing:
+    """Every folder that directly holds an image is a class, whatever its depth."""
+    walk, others = _walk(root, "", hidden=True), Counter[str]()
+    folders = walk if recursive else [next(walk)]
+    groups = [(folder or ".", _images(paths, extensions, others)) for folder, paths in folders]
+    return _numbered([group for group in groups if group[1]], [], others)
+
+
+def list_class_folders(root: str, extensions: Collection[str]) -> Listing:
+    """Every top-level folder is a class, as in torchvision's ImageFolder. Hidden names are passed over.
+
+    A folder without images keeps its number, so that a training and a validation tree agree.
+    """
+    classes, others = dict[str, list[str]](), Counter[str]()
+    for folder, paths in _walk(root, "", hidden=False):
+        classes.setdefault(folder.partition("/")[0], []).extend(_images(paths, extensions, others))
+    loose = classes.pop("")
+    if any(classes.values()):
+        return _numbered(list(classes.items()), loose, others)
+    return _numbered([(os.path.basename(os.path.abspath(root)), loose)], [], others)
+
+
+def _images(paths: list[str], extensions: Collection[str], others: Counter[str]) -> list[str]:
+    endings = [os.path.splitext(path)[1].lower() for path in paths]
+    others.update(ending or "without an ending" for ending in endings if ending not in extensions)
+    return [path for path, ending in zip(paths, endings, strict=True) if ending in extensions]
+
+
+def _numbered(groups: list[tuple[str, list[str]]], strays: list[str], others: Counter[str]) -> Listing:
+    entries: list[ListEntry] = []
+    for label, (_, paths) in enumerate(groups):
+        labels = (float(label),)
+        entries += [ListEntry(id, labels, path) for id, path in enumerate(paths, len(entries))]
+    return Listing(entries, [name for name, _ in groups], strays, others)
+
+
+def _walk(
+    root: str, folder: str, hidden: bool, above: tuple[str, ...] = ()
+) -> Iterator[tuple[str, list[str]]]:
+    """Each folder with its files, sorted, top down. Links are followed unless they lead in a circle.
+
+    The paths have "/" on every system, as in a list.
+    """
+    location = os.path.join(root, folder)
+    real = os.path.realpath(location)
+    if real in above:
+        return
+    try:
+        with os.scandir(location) as items:
+            names = sorted((item.name, _is_folder(item)) for item in items if hidden or item.name[0] != ".")
+    except OSError as error:
+        raise storage_error(error, "list the folder", location) from None
+    prefix = f"{folder}/" if folder else ""
+    yield folder, [prefix + name for name, is_folder in names if not is_folder]
+    for name, is_folder in names:
+        if is_folder:
+            yield from _walk(root, prefix + name, hidden, (*above, real))
+
+
+def _is_folder(item: os.DirEntry[str]) -> bool:
+    return os.path.isdir(item) if item.is_symlink() else item.is_dir()  # which raises for a link to itself
+
+
+def shuffled(entries: Sequence[ListEntry]) -> list[ListEntry]:
+    """In the order that MXNet's script gives, so that both split a folder into the same sets."""
+    result = list(entries)
+    random.Random(100).shuffle(result)
+    return result
+
+
+def split(
+    entries: Sequence[ListEntry], chunks: int, train_ratio: float, test_ratio: float
+) -> dict[str, Sequence[ListEntry]]:
+    """The sets by the suffix of their names, such as "", "_train" or "_3_val"."""
+    size = -(-len(entries) // chunks)
+    test, train = int(size * test_ratio), int(size * train_ratio)
+    sets: dict[str, Sequence[ListEntry]] = {}
+    for number in range(chunks):
+        chunk, name = entries[number * size : (number + 1) * size], f"_{number}" if chunks > 1 else ""
+        if train_ratio == 1:
+            sets[name] = chunk
+            continue
+        has_val = train_ratio + test_ratio < 1
+        if test_ratio:
+            sets[f"{name}_test"] = chunk[:test]
+        sets[f"{name}_train"] = chunk[test : test + train if has_val else None]  # rounding drops no image
+        if has_val:
+            sets[f"{name}_val"] = chunk[test + train :]
+    return sets

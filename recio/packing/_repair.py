@@ -1,0 +1,181 @@
+"""Finding the bad records of a .rec file, and writing the others to a new one."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import warnings
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, nullcontext
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recio.decode._general import decode_image
+from recio.errors import CorruptIndexError, CorruptRecordError, DecodeError, RecioError, RecioWarning
+from recio.packing._outputs import require_apart
+from recio.packing._parallel import Advance, ordered_map, runs
+from recio.packing._writer import RecordSink, pack
+from recio.sources.recordio._damage import Checksums, salvage_offsets
+from recio.sources.recordio._format import unpack
+from recio.sources.recordio._idx import read_keyed_offsets
+from recio.sources.recordio._samples import find_samples, is_face_set, require_images
+from recio.sources.recordio._shard import find_idx
+from recio.sources.recordio._survey import REMEDY, read_raw
+from recio.storage._files import File
+from recio.storage._staging import record_files
+
+Report = Callable[[RecioError], object]
+
+_T = TypeVar("_T")
+
+
+class Tally(NamedTuple):
+    good: int
+    bad: int
+    has_checksums: bool
+
+
+class _Examiner:
+    """Reads, checksums and decodes the records of one file."""
+
+    def __init__(
+        self, file: File, checksums: Checksums, threads: int, report: Report, advance: Advance
+    ) -> None:
+        self._file, self._threads, self._report, self._advance = file, threads, report, advance
+        self._faces = is_face_set(file)
+        self._checksums = checksums
+        self._good = self._bad = 0
+
+    @property
+    def tally(self) -> Tally:
+        return Tally(self._good, self._bad, self._checksums.seek is not None)
+
+    def survivors(
+        self, offsets: NDArray[np.int64], keep: Callable[[int, bytes], _T]
+    ) -> Generator[_T, None, None]:
+        """`keep(offset, payload)` for each good record, in order. The others are reported."""
+        bounds = np.append(offsets, self._file.size)
+
+        def examine(run: slice) -> tuple[list[tuple[bool, _T] | RecioError], int]:
+            results: list[tuple[bool, _T] | RecioError] = []
+            for offset, bound in itertools.pairwise(bounds[run.start : run.stop + 1].tolist()):
+                try:
+                    payload, is_sample = self._examine(offset, bound)
+                    results.append((is_sample, keep(offset, payload)))
+                except RecioError as error:
+                    cause = error.args[0].removesuffix(REMEDY).strip()
+                    results.append(type(error)(cause, path=self._file.path, offset=offset))
+            return results, int(bounds[run.stop] - bounds[run.start])
+
+        with closing(ordered_map(examine, runs(offsets), self._threads)) as tasks:
+            for results, size in tasks:
+                for result in results:
+                    if isinstance(result, RecioError):
+                        result.record = self._good + self._bad
+                        self._bad += 1
+                        self._report(result)
+                    else:
+                        self._good += result[0]
+                        yield result[1]
+                self._advance(size)
+        if self._checksums.has_damaged_entries:
+            message = f"{self._file.path}: its seek file is damaged. Replace it with `recio index`."
+            warnings.warn(message, RecioWarning, stacklevel=1)
+
+    def _examine(self, offset: int, bound: int) -> tuple[bytes, bool]:
+        payload, end = read_raw(self._file, offset)
+        if end > bound:
+            raise CorruptRecordError(f"it runs {end - bound} bytes into the next record.")
+        if self._checksums.differs(offset, payload):
+            raise CorruptRecordError("its bytes have changed since the seek file was written.")
+        record = unpack(payload)
+        if self._faces and not record.data and np.size(record.label) == 2:
+            return payload, False
+        decode_image(record.data)
+        return payload, True
+
+
+def check(rec_path: str, idx: str | None, threads: int, report: Report, advance: Advance) -> Tally:
+    """Examine the samples. If the file cannot be opened for loading, examine whatever can be found in it."""
+    idx_path = find_idx(rec_path, idx)
+    refusal: RecioError | None = None
+    with File(rec_path) as file:
+        try:
+            with nullcontext() if idx_path is None else File(idx_path) as idx_file:
+                offsets = find_samples(file, idx_file).offsets
+        except (CorruptIndexError, CorruptRecordError) as error:
+            offsets, refusal = salvage_offsets(file), error
+        except DecodeError as error:  # its records are not images
+            offsets, refusal = np.empty(0, np.int64), error
+        with closing(Checksums(file)) as checksums:
+            examiner = _Examiner(file, checksums, threads, report, advance)
+            for _ in examiner.survivors(offsets, lambda *_: None):
+                pass
+    tally = examiner.tally
+    if refusal is None and (lost := checksums.count_from(file.size)):
+        message = f"the file is cut off: it ends here, but its seek file lists {lost:,} more records."
+        refusal = CorruptRecordError(message, path=rec_path, offset=file.size)
+    is_reported = isinstance(refusal, CorruptRecordError) and refusal.offset != file.size and tally.bad
+    if refusal is None or is_reported:
+        return tally
+    report(refusal)
+    return tally._replace(bad=tally.bad + 1)
+
+
+def repair(
+    rec_path: str, output: str, idx: str | None, threads: int, report: Report, advance: Advance
+) -> Tally:
+    """Copy every good record, listed in the .idx or not, with its key there or else its id as the key."""
+    idx_path = find_idx(rec_path, idx)
+    for new in record_files(output):
+        require_apart(new, *record_files(rec_path), idx_path)
+    if not output.endswith(".rec"):  # its companions could be those of another file
+        raise ValueError(f"-o {output}: expected a name that ends in .rec")
+    if os.path.lexists(output):
+        raise ValueError(f"{output} exists. Remove it, or choose another name with -o.")
+    with File(rec_path) as file, closing(Checksums(file)) as checksums:
+        require_images(file)
+        keys = _trusted_keys(file, idx_path)
+        used, unlisted = set(keys.values()), 0
+        spare: Iterator[str] = (key for key in map(str, itertools.count()) if key not in used)
+        examiner = _Examiner(file, checksums, threads, report, advance)
+        sink = RecordSink(output)
+        try:
+            survivors = examiner.survivors(
+                salvage_offsets(file), lambda offset, payload: (offset, pack(payload, unpack(payload).id))
+            )
+            with closing(survivors):
+                for offset, record in survivors:
+                    if (key := keys.get(offset)) is None:
+                        key = next(spare) if str(record.key) in used else str(record.key)
+                        used.add(key)
+                        unlisted += 1
+                    sink.append(record._replace(key=key))
+            if not examiner.tally.good:
+                raise DecodeError(f"no image survives, so {output} is not written.", path=rec_path)
+            sink.finish()
+            sink.publish()
+        finally:
+            sink.discard()
+    if keys and unlisted:
+        message = f"{output} includes {unlisted:,} records that {idx_path} does not list."
+        warnings.warn(message, RecioWarning, stacklevel=1)
+    return examiner.tally
+
+
+def _trusted_keys(file: File, idx_path: str | None) -> dict[int, str]:
+    """The .idx file's keys by offset, unless it is the one at fault."""
+    if idx_path is None:
+        return {}
+    with File(idx_path) as idx:
+        try:
+            find_samples(file, idx)
+        except CorruptIndexError as error:
+            warnings.warn(f"the keys are made anew, because of {error}", RecioWarning, stacklevel=1)
+            return {}
+        except CorruptRecordError:
+            pass
+        keys, offsets = read_keyed_offsets(idx)
+    return dict(zip(offsets.tolist(), keys, strict=True))

@@ -1,0 +1,1 @@
+"""RecordIO and its companion files, as docs/formats.md specifies them."""
