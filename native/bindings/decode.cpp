@@ -102,15 +102,13 @@ void bind_single_images(nb::module_& m) {
     });
 }
 
-// Its steps by name and arguments; its height and width; its scale and bias by channel.
-using ViewSpec = std::tuple<std::vector<std::pair<std::string, std::vector<double>>>, std::pair<int, int>,
-                            std::vector<float>, std::vector<float>>;
+// Its steps; its height and width; its scale and bias by channel.
+using ViewSpec = std::tuple<std::vector<Step>, std::pair<int, int>, std::vector<float>, std::vector<float>>;
 
 View make_view(const ViewSpec& spec, Format format) {
     const auto& [steps, size, scale, bias] = spec;
-    View view{{}, format};
+    View view{steps, format};
     std::tie(view.format.height, view.format.width) = size;
-    for (const auto& [name, arguments] : steps) view.steps.push_back(make_step(name, arguments));
     for (int c = 0; c < format.channels; ++c) view.format.scale[c] = scale.at(c), view.format.bias[c] = bias.at(c);
     return view;
 }

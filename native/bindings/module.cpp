@@ -22,5 +22,6 @@ NB_MODULE(_native, module) {
     nanobind::set_leak_warnings(false);
     nanobind::register_exception_translator(&translate_system_error);
     recio::bind_sources(module);
+    recio::bind_steps(module);
     recio::bind_decode(module);
 }

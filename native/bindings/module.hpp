@@ -9,5 +9,6 @@ namespace nb = nanobind;
 
 void bind_sources(nb::module_& module);
 void bind_decode(nb::module_& module);
+void bind_steps(nb::module_& module);
 
 }  // namespace recio

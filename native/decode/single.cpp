@@ -23,7 +23,7 @@ OwnedPixels SingleDecoder::decode(Bytes image, const Options& options) {
     for (size_t i = 0; i < plan_.passes().size(); ++i) {
         if (i == stages_.size()) stages_.emplace_back(simd_);
         const Pass& pass = plan_.passes()[i];
-        stages_[i].open(pass.stage, pass.out, *rows, pass.in, channels);
+        stages_[i].open(pass.resample, pass.out, *rows, pass.in, channels);
         rows = &stages_[i];
     }
     return collect(*rows, channels, options.bgr);

@@ -6,6 +6,8 @@
 #include <thread>
 
 #include "decode/engine/worker.hpp"
+#include "decode/plan/augment_steps.hpp"
+#include "decode/plan/geometry_steps.hpp"
 #include "fuzz/fuzz.hpp"
 
 namespace recio {
@@ -39,19 +41,22 @@ private:
 
 View random_view(Dice& dice, Color color) {
     const int height = 1 + dice.below(20), width = 1 + dice.below(20);
-    const double h = height, w = width, filter = dice.below(6);
-    const double g = color == kRgb ? 2 : 1, b = color == kRgb ? 3 : 1;  // of the fill
-    auto some = [&](int count) { return double(dice.below(count)); };
+    const Filter filter = Filter(dice.below(6));
+    const uint8_t green = color == kRgb ? 2 : 1;  // of the fill
+    const uint8_t blue = color == kRgb ? 3 : 1;
+    auto some = [&](int count) { return int(dice.below(count)); };
+    auto style = [&] { return WarpStyle{Filter(some(3)), {1, green, blue}}; };
+    const Padding padding{some(4), some(4), some(4), some(4), PadMode(some(4)), {1, green, blue, 0}};
     const Step geometry[] = {
-        make_step("random_resized_crop", {h, w, filter, 0.01, 1, 0.5, 2}),
-        make_step("random_crop", {h, w, 1, some(4), some(4), some(4), some(4), some(4), 1, g, b, 0}),
+        make_step(RandomResizedCropStep{height, width, filter, {0.01, 1}, {0.5, 2}}),
+        make_step(RandomCropStep{height, width, true, padding}),
     };
     const Step more[] = {
-        make_step("flip", {some(2), 1}),
-        make_step("color_jitter", {0.5, 2, 0.5, 2, 0.5, 2, -0.5, 0.5}),
-        make_step("blur", {0.1, 2, some(3), some(3)}),
-        make_step("affine", {some(3), 1, g, b, 0, 0, 0, -180, 180, 0, 0.5, 0.5, 0.2, 3, -40, 40, -40, 40}),
-        make_step("policy_operation", {some(3), 1, g, b, some(16), 1, 1}),
+        make_step(FlipStep{some(2) == 1, 1}),
+        make_step(ColorJitterStep{{0.5, 2}, {0.5, 2}, {0.5, 2}, {-0.5, 0.5}}),
+        make_step(BlurStep{{0.1, 2}, some(3), some(3)}),
+        make_step(AffineStep{style(), std::nullopt, {-180, 180}, false, 0.5, 0.5, {0.2, 3}, {-40, 40}, {-40, 40}}),
+        make_step(OperationStep{style(), Operation(some(16)), {1.0}}),
     };
     View view{{geometry[dice.below(2)]},
               {color == kRgb ? 3 : 1, height, width, kUint8, dice.below(2) == 0, false, {}, {}}};

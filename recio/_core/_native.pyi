@@ -6,6 +6,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from recio._core.steps import Step
+
 THREADS_PER_BLOCK: int
 
 def instruction_sets() -> list[str]: ...
@@ -21,9 +23,7 @@ def run_on_host(kernel: int, blocks: int, arguments: bytes) -> None: ...
 class DecodeSpec:
     def __init__(
         self,
-        views: Sequence[
-            tuple[Sequence[tuple[str, Sequence[float]]], tuple[int, int], list[float], list[float]]
-        ],
+        views: Sequence[tuple[Sequence[Step], tuple[int, int], list[float], list[float]]],
         shared_steps: int,
         channels: int,
         dtype: int,

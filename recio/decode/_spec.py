@@ -70,7 +70,7 @@ class DecodeSpec:
         known_formats()  # before any pass: a fork during another thread's import leaves the child its lock
         chosen = os.environ.get("RECIO_INSTRUCTION_SET") or None
         views = [
-            ([(step.name, [*map(float, step.arguments)]) for step in view.steps], size, view.scale, view.bias)
+            (view.steps, size, view.scale, view.bias)
             for view, size in zip(self.program.views, self.sizes, strict=True)
         ]
         return _native.DecodeSpec(

@@ -1,41 +1,52 @@
-"""What a transform is: a frozen description that turns into steps of the native core."""
+"""What a transform is: a frozen description that turns into steps of the native core.
+
+A transform holds only its arguments, so it can be compared and pickled. Its steps are made when they are asked for.
+A step's random draws depend on its place in the whole list, so a transform must keep its number of steps from
+release to release, or it would change the draws of every transform after it.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from recio._core.steps import MaybeStep, Step
 
 Size = tuple[int, int]  # height, width
 PixelFunction = Callable[[NDArray[np.uint8], np.random.Generator], Any]
 
 
-class Step(NamedTuple):
-    """A `StepKind` of native/decode/plan/, with its arguments.
+class PythonStep(Step):
+    """A step for which the workers call `function(image, rng)`."""
 
-    A step's random draws depend on its place in the list, so a transform always gives the same number of them.
-    """
-
-    name: str
-    arguments: tuple[float, ...] = ()
-    function: PixelFunction | None = None  # for the step "python"
+    def __init__(self, function: PixelFunction) -> None:
+        super().__init__()
+        self.function = function
 
 
 def maybe(probability: float, steps: list[Step]) -> list[Step]:
-    return [Step("maybe", (probability, len(steps))), *steps]
+    """Run all of `steps` with this probability, and otherwise none."""
+    return [MaybeStep(probability=probability, count=len(steps)), *steps]
 
 
 def one_among(branches: Sequence[list[Step]], weights: Sequence[float] | None = None) -> list[Step]:
-    """Each branch is taken with its share of the weight that is left, and then jumps over those after it."""
-    steps: list[Step] = []
-    left = 0.0
-    for branch, weight in reversed(list(zip(branches, weights or [1.0] * len(branches), strict=True))):
-        left += weight
-        steps = maybe(weight / left if left else 0, [*branch, Step("maybe", (0, len(steps)))]) + steps
-    return steps
+    """Run one of the branches, which by default are equally likely.
+
+    Each branch is taken with its share of the weight that is left, and ends with a jump over the later ones.
+    """
+    weights = weights or [1.0] * len(branches)
+    later_steps: list[Step] = []
+    weight_left = 0.0
+    for branch, weight in zip(reversed(branches), reversed(weights), strict=True):
+        weight_left += weight
+        share = weight / weight_left if weight_left else 0.0
+        jump = MaybeStep(probability=0.0, count=len(later_steps))
+        later_steps = maybe(share, [*branch, jump]) + later_steps
+    return later_steps
 
 
 class Transform:

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from recio._checks import integer, interval, real, several
-from recio.transforms._base import Step, Transform
+from recio._core.steps import BlurStep, ColorJitterStep, GrayscaleStep, SolarizeStep, Step
+from recio.transforms._base import Transform
 
 
 def _around(name: str, value: Any, center: float, least: float, most: float) -> tuple[float, float]:
@@ -28,9 +29,13 @@ class ColorJitter(Transform):
     hue: float | Sequence[float] | None = 0  # in turns, at most 0.5
 
     def _steps(self, channels: int) -> list[Step]:
-        names = ("brightness", "contrast", "saturation")
-        factors = [end for name in names for end in _around(name, getattr(self, name), 1, 0, 1000)]
-        return [Step("color_jitter", (*factors, *_around("hue", self.hue, 0, -0.5, 0.5)))]
+        step = ColorJitterStep(
+            brightness=_around("brightness", self.brightness, center=1, least=0, most=1000),
+            contrast=_around("contrast", self.contrast, center=1, least=0, most=1000),
+            saturation=_around("saturation", self.saturation, center=1, least=0, most=1000),
+            hue=_around("hue", self.hue, center=0, least=-0.5, most=0.5),
+        )
+        return [step]
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +45,7 @@ class RandomGrayscale(Transform):
     p: float = 0.1
 
     def _steps(self, channels: int) -> list[Step]:
-        return [Step("grayscale", (real("p", self.p, 0, 1),))]
+        return [GrayscaleStep(probability=real("p", self.p, 0, 1))]
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,7 +60,7 @@ class RandomSolarize(Transform):
             raise ValueError(
                 f"threshold={threshold}: expected a level from 0 to 255, such as {threshold * 255:.0f}"
             )
-        return [Step("solarize", (real("p", self.p, 0, 1), threshold))]
+        return [SolarizeStep(probability=real("p", self.p, 0, 1), threshold=threshold)]
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,6 +77,5 @@ class GaussianBlur(Transform):
         if not all(side % 2 for side in sides):
             raise ValueError(f"kernel_size={self.kernel_size!r}: expected odd numbers")
         sigmas = several("sigma", self.sigma, (1, 2))
-        return [
-            Step("blur", (*interval("sigma", (sigmas[0], sigmas[-1]), 1e-6), sides[0] // 2, sides[-1] // 2))
-        ]
+        sigma = interval("sigma", (sigmas[0], sigmas[-1]), 1e-6)
+        return [BlurStep(sigma=sigma, radius_x=sides[0] // 2, radius_y=sides[-1] // 2)]

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from recio.transforms._base import Size, Step, Transform, flatten
+from recio._core.steps import EraseStep, Step
+from recio.transforms._base import Size, Transform, flatten
 from recio.transforms._containers import Branching, MultiView
 from recio.transforms._geometry import RandomHorizontalFlip, RandomVerticalFlip
 from recio.transforms._mixing import Mixer, MixUp
@@ -139,10 +140,12 @@ def _compile_view(recipe: Sequence[Transform], channels: int, floats: bool) -> V
             mean, std = each._per_channel(channels)
             scale = [value / s for value, s in zip(scale, std, strict=True)]
             bias = [(value - m) / s for value, m, s in zip(bias, mean, std, strict=True)]
-            steps = [normalize_erasure(step, mean, std) if step.name == "erase" else step for step in steps]
+            steps = [
+                normalize_erasure(step, mean, std) if isinstance(step, EraseStep) else step for step in steps
+            ]
         steps += each._steps(channels)
         size = each._size_after(size)
-    erasures = [step for step in steps if step.name == "erase"]
+    erasures = [step for step in steps if isinstance(step, EraseStep)]
     if len(erasures) > _MOST_ERASURES:
         raise ValueError(f"RandomErasing can be used at most {_MOST_ERASURES} times")
     if not floats and not all(map(erases_with_levels, erasures)):

@@ -8,7 +8,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from recio._checks import real, several
-from recio.transforms._base import PixelFunction, Size, Step, Transform, flatten, maybe, one_among
+from recio._core.steps import Step
+from recio.transforms._base import PixelFunction, PythonStep, Size, Transform, flatten, maybe, one_among
 
 Branch = tuple[Transform, ...]
 
@@ -108,7 +109,7 @@ class Lambda(Transform):
                 raise TypeError(
                     f"fn={self.fn!r}: expected a function of two arguments, (image, rng)"
                 ) from None
-        return [Step("python", (), self.fn)]
+        return [PythonStep(self.fn)]
 
     def _size_after(self, size: Size | None) -> None:
         return None

@@ -3,12 +3,27 @@
 from __future__ import annotations
 
 import enum
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from recio._checks import integer, interval, one_of, real, several
-from recio.transforms._base import Size, Step, Transform
+from recio._core.steps import (
+    CenterCropStep,
+    Filter,
+    FlipStep,
+    Padding,
+    PadMode,
+    PadStep,
+    RandomCropStep,
+    RandomResizedCropStep,
+    ResizeShorterStep,
+    ResizeStep,
+    ShrinkStep,
+    Step,
+)
+from recio.transforms._base import Size, Transform
 
 MAX_SIDE = 65535
 
@@ -21,24 +36,21 @@ class InterpolationMode(enum.Enum):
     BICUBIC = "bicubic"
 
 
-# The numbering of `Filter` and `PadMode` in decode/kernels/geometry.cuh. Integer keys are Pillow's constants.
-_FILTERS: dict[str | int, int] = {
-    "nearest": 0,
-    "bilinear": 1,
-    "bicubic": 2,
-    "nearest-exact": 0,
-    0: 0,
-    2: 1,
-    3: 2,
+# For each interpolation, its filter with antialiasing and its filter without.
+_FILTERS: dict[str | int, tuple[Filter, Filter]] = {
+    "nearest": (Filter.NEAREST, Filter.PLAIN_NEAREST),
+    "bilinear": (Filter.BILINEAR, Filter.PLAIN_BILINEAR),
+    "bicubic": (Filter.BICUBIC, Filter.PLAIN_BICUBIC),
+    "nearest-exact": (Filter.NEAREST, Filter.NEAREST),
 }
-_PLAIN = 3
-_PAD_MODES = ("constant", "edge", "reflect", "symmetric")
+_FILTERS |= {0: _FILTERS["nearest"], 2: _FILTERS["bilinear"], 3: _FILTERS["bicubic"]}  # Pillow's constants
+_PAD_MODES = {mode.name.lower(): mode for mode in PadMode}
 
 
-def filter_code(interpolation: Any, antialias: bool) -> int:
+def filter_for(interpolation: Any, antialias: bool) -> Filter:
     name = one_of("interpolation", getattr(interpolation, "value", interpolation), _FILTERS)
-    smooth = one_of("antialias", antialias, (True, False, None)) is not False or name == "nearest-exact"
-    return _FILTERS[name] + (0 if smooth else _PLAIN)
+    antialiased, plain = _FILTERS[name]
+    return plain if one_of("antialias", antialias, (True, False, None)) is False else antialiased
 
 
 def _sides(size: Any) -> list[int]:
@@ -64,12 +76,11 @@ def _margins(padding: Any) -> list[int]:
     return (sides * 4)[:4]
 
 
-def padding_arguments(padding: Any, fill: Any, mode: str, channels: int) -> tuple[float, ...]:
-    return (
-        *_margins(padding),
-        _PAD_MODES.index(one_of("padding_mode", mode, _PAD_MODES)),
-        *fill_levels(fill, channels),
-    )
+def make_padding(margins: Any, fill: Any, mode: str, channels: int) -> Padding:
+    left, top, right, bottom = _margins(margins)
+    pad_mode = _PAD_MODES[one_of("padding_mode", mode, _PAD_MODES)]
+    levels = fill_levels(fill, channels)
+    return Padding(left=left, top=top, right=right, bottom=bottom, mode=pad_mode, fill=levels)
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,9 +94,11 @@ class RandomResizedCrop(Transform):
     antialias: bool = True
 
     def _steps(self, channels: int) -> list[Step]:
-        ranges = (*interval("scale", self.scale, 0), *interval("ratio", self.ratio, 1e-6))
-        code = filter_code(self.interpolation, self.antialias)
-        return [Step("random_resized_crop", (*_size(self.size), code, *ranges))]
+        area = interval("scale", self.scale, 0)
+        ratio = interval("ratio", self.ratio, 1e-6)
+        filter = filter_for(self.interpolation, self.antialias)
+        height, width = _size(self.size)
+        return [RandomResizedCropStep(height=height, width=width, filter=filter, area=area, ratio=ratio)]
 
     def _size_after(self, size: Size | None) -> Size:
         return _size(self.size)
@@ -101,13 +114,14 @@ class Resize(Transform):
     antialias: bool = True
 
     def _steps(self, channels: int) -> list[Step]:
-        sides, code = _sides(self.size), filter_code(self.interpolation, self.antialias)
+        sides = _sides(self.size)
+        filter = filter_for(self.interpolation, self.antialias)
         if len(sides) == 1:
             limit = 0 if self.max_size is None else integer("max_size", self.max_size, sides[0] + 1)
-            return [Step("resize_shorter", (sides[0], limit, code))]
+            return [ResizeShorterStep(side=sides[0], max_side=min(limit, sys.maxsize), filter=filter)]
         if self.max_size is not None:
             raise ValueError(f"max_size={self.max_size!r}: it only goes with a size of one number")
-        return [Step("resize", (*sides, code))]
+        return [ResizeStep(height=sides[0], width=sides[1], filter=filter)]
 
     def _size_after(self, size: Size | None) -> Size | None:
         return _size(self.size) if len(_sides(self.size)) == 2 else None
@@ -120,7 +134,8 @@ class CenterCrop(Transform):
     size: int | Sequence[int]
 
     def _steps(self, channels: int) -> list[Step]:
-        return [Step("center_crop", _size(self.size))]
+        height, width = _size(self.size)
+        return [CenterCropStep(height=height, width=width)]
 
     def _size_after(self, size: Size | None) -> Size:
         return _size(self.size)
@@ -140,9 +155,11 @@ class RandomCrop(Transform):
     padding_mode: str = "constant"
 
     def _steps(self, channels: int) -> list[Step]:
-        sides = 0 if self.padding is None else self.padding
-        padding = padding_arguments(sides, self.fill, self.padding_mode, channels)
-        return [Step("random_crop", (*_size(self.size), bool(self.pad_if_needed), *padding))]
+        margins = 0 if self.padding is None else self.padding
+        padding = make_padding(margins, self.fill, self.padding_mode, channels)
+        height, width = _size(self.size)
+        pad_if_needed = bool(self.pad_if_needed)
+        return [RandomCropStep(height=height, width=width, pad_if_needed=pad_if_needed, padding=padding)]
 
     def _size_after(self, size: Size | None) -> Size:
         return _size(self.size)
@@ -155,7 +172,7 @@ class RandomHorizontalFlip(Transform):
     p: float = 0.5
 
     def _steps(self, channels: int) -> list[Step]:
-        return [Step("flip", (True, real("p", self.p, 0, 1)))]
+        return [FlipStep(horizontal=True, probability=real("p", self.p, 0, 1))]
 
 
 @dataclass(frozen=True, slots=True)
@@ -165,7 +182,7 @@ class RandomVerticalFlip(Transform):
     p: float = 0.5
 
     def _steps(self, channels: int) -> list[Step]:
-        return [Step("flip", (False, real("p", self.p, 0, 1)))]
+        return [FlipStep(horizontal=False, probability=real("p", self.p, 0, 1))]
 
 
 @dataclass(frozen=True, slots=True)
@@ -177,7 +194,7 @@ class Pad(Transform):
     padding_mode: str = "constant"
 
     def _steps(self, channels: int) -> list[Step]:
-        return [Step("pad", padding_arguments(self.padding, self.fill, self.padding_mode, channels))]
+        return [PadStep(padding=make_padding(self.padding, self.fill, self.padding_mode, channels))]
 
     def _size_after(self, size: Size | None) -> Size | None:
         left, top, right, bottom = _margins(self.padding)
@@ -194,5 +211,9 @@ class RandomShrink(Transform):
     antialias: bool = True
 
     def _steps(self, channels: int) -> list[Step]:
-        code = filter_code(self.interpolation, self.antialias)
-        return [Step("shrink", (real("p", self.p, 0, 1), *interval("scale", self.scale, 0, 1), code))]
+        step = ShrinkStep(
+            filter=filter_for(self.interpolation, self.antialias),
+            probability=real("p", self.p, 0, 1),
+            scale=interval("scale", self.scale, 0, 1),
+        )
+        return [step]

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from recio._checks import integer, real
-from recio.transforms._base import Size, Step, Transform
+from recio._core.steps import Step
+from recio.transforms._base import Size, Transform
 
 
 class Mix(NamedTuple):

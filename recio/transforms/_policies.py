@@ -9,16 +9,30 @@ from dataclasses import dataclass
 import numpy as np
 
 from recio._checks import integer, one_of
-from recio.transforms._base import Step, Transform, maybe, one_among
+from recio._core.steps import Operation, OperationStep, Step, WarpStyle
+from recio.transforms._base import Transform, maybe, one_among
 from recio.transforms._geometry import InterpolationMode
 from recio.transforms._warps import Fill, warp_style
 
-# `Operation` in native/decode/plan/augment_steps.cpp
-OPERATIONS = (
-    *("shearx", "sheary", "shift_x", "shift_y", "translatex", "translatey", "rotate"),
-    *("brightness", "color", "contrast", "sharpness"),
-    *("posterize", "solarize", "autocontrast", "equalize", "invert"),
-)
+# The names that the tables below use.
+_OPERATIONS = {
+    "shearx": Operation.SHEAR_X,
+    "sheary": Operation.SHEAR_Y,
+    "shift_x": Operation.SHIFT_X,
+    "shift_y": Operation.SHIFT_Y,
+    "translatex": Operation.SHIFT_X_FRACTION,
+    "translatey": Operation.SHIFT_Y_FRACTION,
+    "rotate": Operation.ROTATE,
+    "brightness": Operation.BRIGHTNESS,
+    "color": Operation.COLOR,
+    "contrast": Operation.CONTRAST,
+    "sharpness": Operation.SHARPNESS,
+    "posterize": Operation.POSTERIZE,
+    "solarize": Operation.SOLARIZE,
+    "autocontrast": Operation.AUTO_CONTRAST,
+    "equalize": Operation.EQUALIZE,
+    "invert": Operation.INVERT,
+}
 
 # The sub-policies that Cubuk et al. (2019) found: two of "operation,probability,magnitude out of 9" each.
 _LEARNED = {
@@ -94,8 +108,8 @@ def _magnitudes(bins: int, wide: bool) -> dict[str, list[float]]:
     return {name: values.tolist() for name, values in table.items()}
 
 
-def _operation(style: Sequence[float], name: str, magnitudes: Sequence[float]) -> list[Step]:
-    return [Step("policy_operation", (*style, OPERATIONS.index(name), len(magnitudes), *magnitudes))]
+def _operation(style: WarpStyle, name: str, magnitudes: Sequence[float]) -> list[Step]:
+    return [OperationStep(style=style, operation=_OPERATIONS[name], magnitudes=magnitudes)]
 
 
 @dataclass(frozen=True, slots=True)

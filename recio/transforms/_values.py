@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from recio._checks import interval, one_of, real, several
-from recio.transforms._base import Step, Transform
+from recio._core.steps import EraseStep, Step
+from recio.transforms._base import Transform
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,17 +58,29 @@ class RandomErasing(Transform):
         noisy = isinstance(self.value, str) and bool(one_of("value", self.value, ("random",)))
         given = [0] if noisy else several("value", self.value, sorted({1, channels}))
         values = ([real("value", each) for each in given] * 3)[:3]
-        ranges = (*interval("scale", self.scale, 0, 1), *interval("ratio", self.ratio, 1e-6))
-        return [Step("erase", (real("p", self.p, 0, 1), *ranges, *values, *[noisy] * 3))]
+        step = EraseStep(
+            area=interval("scale", self.scale, 0, 1),
+            ratio=interval("ratio", self.ratio, 1e-6),
+            probability=real("p", self.p, 0, 1),
+            value=values,
+            noise=[1.0 if noisy else 0.0] * 3,
+        )
+        return [step]
 
 
-def normalize_erasure(step: Step, mean: Sequence[float], std: Sequence[float]) -> Step:
+def normalize_erasure(step: EraseStep, mean: list[float], std: list[float]) -> EraseStep:
     """An erasure writes final values, so a later Normalize is applied to them here."""
-    mean, std = [*mean, *mean, *mean][:3], [*std, *std, *std][:3]
-    values = [(value - m) / s for value, m, s in zip(step.arguments[5:8], mean, std, strict=True)]
-    noise = [amount / s for amount, s in zip(step.arguments[8:], std, strict=True)]
-    return step._replace(arguments=(*step.arguments[:5], *values, *noise))
+    mean = (mean * 3)[:3]
+    std = (std * 3)[:3]
+    return EraseStep(
+        probability=step.probability,
+        area=step.area,
+        ratio=step.ratio,
+        value=[(step.value[channel] - mean[channel]) / std[channel] for channel in range(3)],
+        noise=[step.noise[channel] / std[channel] for channel in range(3)],
+    )
 
 
-def erases_with_levels(step: Step) -> bool:
-    return all(value in range(256) for value in step.arguments[5:8]) and not any(step.arguments[8:])
+def erases_with_levels(step: EraseStep) -> bool:
+    """Whether a uint8 batch can hold all that the step writes."""
+    return all(value in range(256) for value in step.value) and not any(step.noise)

@@ -7,14 +7,17 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from recio._checks import interval, real, several
-from recio.transforms._base import Size, Step, Transform
-from recio.transforms._geometry import InterpolationMode, fill_levels, filter_code
+from recio._core.steps import AffineStep, Step, WarpStyle
+from recio.transforms._base import Size, Transform
+from recio.transforms._geometry import InterpolationMode, fill_levels, filter_for
 
 Fill: TypeAlias = float | Sequence[float] | None  # 0 to 255; in RGB order
 
 
-def warp_style(interpolation: Any, fill: Fill, channels: int) -> tuple[float, ...]:
-    return filter_code(interpolation, True), *fill_levels(0 if fill is None else fill, channels)[:3]
+def warp_style(interpolation: Any, fill: Fill, channels: int) -> WarpStyle:
+    filter = filter_for(interpolation, antialias=True)
+    levels = fill_levels(0 if fill is None else fill, channels)
+    return WarpStyle(filter=filter, fill=levels[:3])
 
 
 def _about_zero(name: str, value: Any, limit: float = 1e9) -> tuple[float, float]:
@@ -25,10 +28,10 @@ def _about_zero(name: str, value: Any, limit: float = 1e9) -> tuple[float, float
     return interval(name, values, -limit, limit)
 
 
-def _center(center: Any) -> tuple[float, ...]:
+def _center(center: Any) -> list[float] | None:
     if center is None:
-        return 0, 0, 0
-    return 1, *(real("center", each, -1e6, 1e6) for each in several("center", center, (2,)))
+        return None
+    return [real("center", each, -1e6, 1e6) for each in several("center", center, (2,))]
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,9 +49,18 @@ class RandomRotation(Transform):
 
     def _steps(self, channels: int) -> list[Step]:
         low, high = _about_zero("degrees", self.degrees)
-        style = warp_style(self.interpolation, self.fill, channels)
-        only_turn = (0, 0, 1, 1, 0, 0, 0, 0)  # no shift, scale or shear
-        return [Step("affine", (*style, *_center(self.center), -high, -low, bool(self.expand), *only_turn))]
+        step = AffineStep(
+            style=warp_style(self.interpolation, self.fill, channels),
+            center=_center(self.center),
+            degrees=(-high, -low),  # The step turns clockwise.
+            expand=bool(self.expand),
+            max_shift_x=0,
+            max_shift_y=0,
+            scale=(1, 1),
+            shear_x=(0, 0),
+            shear_y=(0, 0),
+        )
+        return [step]
 
     def _size_after(self, size: Size | None) -> Size | None:
         return None if self.expand else size
@@ -73,14 +85,15 @@ class RandomAffine(Transform):
     def _steps(self, channels: int) -> list[Step]:
         shifts = (0, 0) if self.translate is None else several("translate", self.translate, (2,))
         shear = several("shear", 0 if self.shear is None else self.shear, (1, 2, 4))
-        arguments = (
-            *warp_style(self.interpolation, self.fill, channels),
-            *_center(self.center),
-            *_about_zero("degrees", self.degrees),
-            False,
-            *(real("translate", each, 0, 1) for each in shifts),
-            *interval("scale", (1, 1) if self.scale is None else self.scale, 0.01, 1000),
-            *_about_zero("shear", shear[:2], 89),
-            *_about_zero("shear", shear[2:] or 0, 89),
+        step = AffineStep(
+            style=warp_style(self.interpolation, self.fill, channels),
+            center=_center(self.center),
+            degrees=_about_zero("degrees", self.degrees),
+            expand=False,
+            max_shift_x=real("translate", shifts[0], 0, 1),
+            max_shift_y=real("translate", shifts[1], 0, 1),
+            scale=interval("scale", (1, 1) if self.scale is None else self.scale, 0.01, 1000),
+            shear_x=_about_zero("shear", shear[:2], 89),
+            shear_y=_about_zero("shear", shear[2:] or 0, 89),
         )
-        return [Step("affine", arguments)]
+        return [step]

@@ -21,9 +21,9 @@ void Renderer::plan(const Task& task, int width, int height, const std::vector<O
 void Renderer::plan_steps(int width, int height) {
     const std::vector<Step>& steps = view().steps;
     plan_.start(width, height);
-    while (next_step_ < steps.size() && steps[next_step_].kind->plan) {
+    while (next_step_ < steps.size() && steps[next_step_].plan) {
         Random random = draws();
-        steps[next_step_].kind->plan(steps[next_step_].arguments.data(), random, plan_);
+        steps[next_step_].plan(random, plan_);
         next_step_ += 1 + std::exchange(plan_.steps_to_skip, 0);
     }
     plan_.finish();
@@ -74,7 +74,7 @@ void Renderer::run_passes() {
     for (auto pass = passes.begin(); pass != passes.end(); ++pass) {
         if (!pass->effect.kind) {
             if (used == stages_.size()) stages_.emplace_back(simd_);
-            stages_[used].open(pass->stage, pass->out, *rows_, pass->in, channels);
+            stages_[used].open(pass->resample, pass->out, *rows_, pass->in, channels);
             rows_ = &stages_[used++];
             continue;
         }
@@ -93,17 +93,16 @@ void Renderer::run_passes() {
 void Renderer::finish() {
     const std::vector<Step>& steps = view().steps;
     for (run_passes(); next_step_ < steps.size(); run_passes()) {
-        const bool in_python = !steps[next_step_].kind->edit;
+        const bool in_python = !steps[next_step_].edit;
         uint8_t* pixels = hold_whole(plan_.width(), plan_.height(), in_python);
         PixelArray result{pixels, plan_.width(), plan_.height(), view().format.channels, !in_python};
         if (in_python) {
             result = interpreter_.call(task_.view, next_step_, result, draws().bits());
             ++next_step_;
         }
-        for (; !in_python && next_step_ < steps.size() && steps[next_step_].kind->edit; ++next_step_) {
+        for (; !in_python && next_step_ < steps.size() && steps[next_step_].edit; ++next_step_) {
             Random random = draws();
-            steps[next_step_].kind->edit(steps[next_step_].arguments.data(), random,
-                                         {pixels, result.width, result.height, result.channels});
+            steps[next_step_].edit(random, {pixels, result.width, result.height, result.channels});
         }
         plan_steps(result.width, result.height);
         open_array(result);

@@ -36,7 +36,7 @@ void lay_out_workspace(Sample& sample, const std::vector<Pass>& plan, DevicePass
         (pass.effect.kind ? sample.rounds.effects : sample.rounds.stages) |= round;
         if (uses_table(pass.effect.kind)) sample.rounds.tables |= round, pass.levels = take(sizeof(Levels));
         for (int axis = 0; !pass.effect.kind && axis < 2; ++axis) {
-            pass.tap_strides[axis] = 2 + max_taps(axis ? pass.stage.y : pass.stage.x, filter_of(pass.stage));
+            pass.tap_strides[axis] = 2 + max_taps(axis ? pass.resample.y : pass.resample.x, filter_of(pass.resample));
             pass.taps[axis] = take(size_t(axis ? pass.out.height : pass.out.width) * pass.tap_strides[axis] * 4);
         }
     }

@@ -1,189 +1,185 @@
-// Colour, warps, erasing and branching, with torchvision's distributions.
-#include <algorithm>
-#include <cmath>
+#include "decode/plan/augment_steps.hpp"
 
-#include "decode/plan/steps.hpp"
+#include <cmath>
 
 namespace recio {
 namespace {
 
-constexpr double kDegree = 3.14159265358979323846 / 180;
+constexpr double kRadiansPerDegree = 3.14159265358979323846 / 180;
 
-// probability, how many of the next steps are skipped otherwise
-void maybe(const double* a, Random& random, Plan& plan) {
-    plan.steps_to_skip = random.uniform() < a[0] ? 0 : size_t(a[1]);
-}
-
-// the least and the most of brightness, contrast, saturation and hue
-void color_jitter(const double* a, Random& random, Plan& plan) {
-    constexpr EffectKind kinds[4] = {kBrightness, kContrast, kSaturation, kHue};
-    int order[4] = {0, 1, 2, 3};
-    for (int i = 3; i > 0; --i) std::swap(order[i], order[random.integer(0, i)]);
-    for (const int which : order) {
-        const double amount = random.uniform(a[2 * which], a[2 * which + 1]);
-        if (kinds[which] == kHue && amount != 0) plan.adjust(kHue, 6 * (amount - std::floor(amount)));
-        if (kinds[which] != kHue && amount != 1) plan.adjust(kinds[which], amount);
-    }
-}
-
-// probability
-void grayscale(const double* a, Random& random, Plan& plan) {
-    if (random.uniform() < a[0]) plan.adjust(kGrayscale, 0);
-}
-
-// probability, threshold
-void solarize(const double* a, Random& random, Plan& plan) {
-    if (random.uniform() < a[0]) plan.adjust(kSolarize, std::ceil(a[1]));
-}
-
-// least and most sigma, radius in x and in y
-void blur(const double* a, Random& random, Plan& plan) { plan.blur(random.uniform(a[0], a[1]), int(a[2]), int(a[3])); }
-
-// A shear along x, one along y, then a clockwise turn and a scaling, all about a centre, and then a shift.
-struct Affine {
-    double center_x, center_y;
-    double degrees = 0, scale = 1, slope_x = 0, slope_y = 0, shift_x = 0, shift_y = 0;
-
-    void matrix(double m[6]) const {
-        const double cos = scale * std::cos(degrees * kDegree), sin = scale * std::sin(degrees * kDegree);
-        const double shear[4] = {1, -slope_x, -slope_y, 1 + slope_x * slope_y};
-        for (int column = 0; column < 2; ++column) {
-            m[column] = cos * shear[column] - sin * shear[2 + column];
-            m[3 + column] = sin * shear[column] + cos * shear[2 + column];
-        }
-        m[2] = center_x + shift_x - m[0] * center_x - m[1] * center_y;
-        m[5] = center_y + shift_y - m[3] * center_x - m[4] * center_y;
-    }
+// A shear along x, a shear along y, a clockwise turn and a scaling, all about a centre, and then a shift.
+struct Motion {
+    double center_x = 0;
+    double center_y = 0;
+    double slope_x = 0;
+    double slope_y = 0;
+    double degrees = 0;
+    double scale = 1;
+    double shift_x = 0;
+    double shift_y = 0;
 };
 
-// `style` is a filter and three values of fill. With `expand` the image grows to hold its moved corners.
-void warp(Plan& plan, const Affine& affine, const double* style, bool expand = false) {
-    double m[6], size[2] = {double(plan.width()), double(plan.height())};
-    affine.matrix(m);
-    for (int axis = 0; expand && axis < 2; ++axis) {
-        double* row = m + 3 * axis;
-        const double extent = std::fabs(row[0]) * plan.width() + std::fabs(row[1]) * plan.height(), old = size[axis];
-        const double first = std::floor((old - extent) / 2 + 1e-6), last = std::ceil((old + extent) / 2 - 1e-6);
-        const bool upright = std::fabs(row[0] * row[1]) < 1e-9;  // a quarter turn adds no margin
-        size[axis] = upright ? std::round(extent) : last - first;
-        row[2] = (size[axis] - row[0] * plan.width() - row[1] * plan.height()) / 2;
-    }
-    const uint32_t fill = uint32_t(style[1]) | uint32_t(style[2]) << 8 | uint32_t(style[3]) << 16;
-    plan.warp(m, int64_t(size[0]), int64_t(size[1]), Filter(style[0]), fill);
+AffineMap map_of(const Motion& motion) {
+    const double cos = motion.scale * std::cos(motion.degrees * kRadiansPerDegree);
+    const double sin = motion.scale * std::sin(motion.degrees * kRadiansPerDegree);
+    const AffineMap shear{{1, -motion.slope_x, 0}, {-motion.slope_y, 1 + motion.slope_x * motion.slope_y, 0}};
+    AffineMap map;
+    map.x.per_x = cos * shear.x.per_x - sin * shear.y.per_x;
+    map.x.per_y = cos * shear.x.per_y - sin * shear.y.per_y;
+    map.y.per_x = sin * shear.x.per_x + cos * shear.y.per_x;
+    map.y.per_y = sin * shear.x.per_y + cos * shear.y.per_y;
+    map.x.offset = motion.center_x + motion.shift_x - map.x.per_x * motion.center_x - map.x.per_y * motion.center_y;
+    map.y.offset = motion.center_y + motion.shift_y - map.y.per_x * motion.center_x - map.y.per_y * motion.center_y;
+    return map;
 }
 
-// style; whether a centre is given, and that centre; least and most clockwise degrees; whether to expand;
-// the most shift in x and y as fractions; least and most scale; least and most degrees of shear in x, then in y
-void affine(const double* a, Random& random, Plan& plan) {
-    Affine drawn{a[4] ? a[5] : plan.width() / 2.0, a[4] ? a[6] : plan.height() / 2.0, random.uniform(a[7], a[8])};
-    drawn.shift_x = nearest_int(random.uniform(-a[10], a[10]) * plan.width());
-    drawn.shift_y = nearest_int(random.uniform(-a[11], a[11]) * plan.height());
-    drawn.scale = random.uniform(a[12], a[13]);
-    drawn.slope_x = std::tan(random.uniform(a[14], a[15]) * kDegree);
-    drawn.slope_y = std::tan(random.uniform(a[16], a[17]) * kDegree);
-    warp(plan, drawn, a, a[9]);
+// Returns the length that one axis needs to hold the image's moved corners, and centres the image on that length.
+int64_t expand_axis(AffineMap::Row& row, double old_length, int width, int height) {
+    const double extent = std::fabs(row.per_x) * width + std::fabs(row.per_y) * height;
+    const double first = std::floor((old_length - extent) / 2 + 1e-6);
+    const double last = std::ceil((old_length + extent) / 2 - 1e-6);
+    const bool upright = std::fabs(row.per_x * row.per_y) < 1e-9;  // A quarter turn adds no margin.
+    const double length = upright ? std::round(extent) : last - first;
+    row.offset = (length - row.per_x * width - row.per_y * height) / 2;
+    return int64_t(length);
 }
 
-// In the order of OPERATIONS in transforms/_policies.py.
-enum class Operation {
-    shear_x,
-    shear_y,
-    shift_x,
-    shift_y,
-    shift_x_fraction,
-    shift_y_fraction,
-    rotate,
-    brightness,
-    color,
-    contrast,
-    sharpness,  // these and those above take a random sign
-    posterize,
-    solarize,
-    autocontrast,
-    equalize,
-    invert,
-};
-
-// style; the operation; a count, and that many magnitudes to choose from
-void policy_operation(const double* a, Random& random, Plan& plan) {
-    const Operation operation = Operation(a[4]);
-    double magnitude = a[6 + random.integer(0, int(a[5]) - 1)];
-    if (operation <= Operation::sharpness && random.integer(0, 1)) magnitude = -magnitude;
-    Affine moved{0, 0};
-    switch (operation) {
-        case Operation::shear_x:
-            moved.slope_x = magnitude;
-            break;
-        case Operation::shear_y:
-            moved.slope_y = magnitude;
-            break;
-        case Operation::shift_x:
-            moved.shift_x = int(magnitude);
-            break;
-        case Operation::shift_y:
-            moved.shift_y = int(magnitude);
-            break;
-        case Operation::shift_x_fraction:
-            moved.shift_x = int(magnitude * plan.width());
-            break;
-        case Operation::shift_y_fraction:
-            moved.shift_y = int(magnitude * plan.height());
-            break;
-        case Operation::rotate:
-            moved = {plan.width() / 2.0, plan.height() / 2.0, -magnitude};
-            break;
-        case Operation::brightness:
-            return plan.adjust(kBrightness, 1 + magnitude);
-        case Operation::color:
-            return plan.adjust(kSaturation, 1 + magnitude);
-        case Operation::contrast:
-            return plan.adjust(kContrast, 1 + magnitude);
-        case Operation::sharpness:
-            return plan.adjust(kSharpness, 1 + magnitude);
-        case Operation::posterize:
-            return plan.adjust(kPosterize, magnitude);
-        case Operation::solarize:
-            return plan.adjust(kSolarize, std::ceil(magnitude));
-        case Operation::autocontrast:
-            return plan.adjust(kAutoContrast, 0);
-        case Operation::equalize:
-            return plan.adjust(kEqualize, 0);
-        case Operation::invert:
-            return plan.adjust(kSolarize, 0);
+void warp(Plan& plan, const Motion& motion, const WarpStyle& style, bool expand = false) {
+    AffineMap map = map_of(motion);
+    int64_t new_width = plan.width();
+    int64_t new_height = plan.height();
+    if (expand) {
+        new_width = expand_axis(map.x, plan.width(), plan.width(), plan.height());
+        new_height = expand_axis(map.y, plan.height(), plan.width(), plan.height());
     }
-    const double whole_pixels[4] = {kNearest, a[1], a[2], a[3]};  // for which any filter gives the same
-    warp(plan, moved, operation >= Operation::shift_x && operation < Operation::rotate ? whole_pixels : a);
+    const uint32_t fill = style.fill[0] | style.fill[1] << 8 | style.fill[2] << 16;
+    plan.warp(map, new_width, new_height, style.filter, fill);
 }
 
-// probability, least and most area, least and most height over width, three values, three amounts of noise
-void erase(const double* a, Random& random, Plan& plan) {
-    if (random.uniform() >= a[0]) return;
-    for (int attempt = 0; attempt < 10; ++attempt) {
-        const double area = double(plan.width()) * plan.height() * random.uniform(a[1], a[2]);
-        const double ratio = std::exp(random.uniform(std::log(a[3]), std::log(a[4])));
-        const int h = nearest_int(std::sqrt(area * ratio)), w = nearest_int(std::sqrt(area / ratio));
-        if (h >= plan.height() || w >= plan.width()) continue;
-        const Rect box{random.integer(0, plan.width() - w), random.integer(0, plan.height() - h), w, h};
-        plan.erasures.push_back(
-            {box, {float(a[5]), float(a[6]), float(a[7])}, {float(a[8]), float(a[9]), float(a[10])}, random.bits()});
-        return;
-    }
+void shear(Plan& plan, double slope_x, double slope_y, const WarpStyle& style) {
+    Motion motion;
+    motion.slope_x = slope_x;
+    motion.slope_y = slope_y;
+    warp(plan, motion, style);
+}
+
+// All filters agree on a shift by whole pixels, so this uses the cheapest.
+void shift(Plan& plan, int x, int y, const WarpStyle& style) {
+    Motion motion;
+    motion.shift_x = x;
+    motion.shift_y = y;
+    warp(plan, motion, {kNearest, style.fill});
+}
+
+Motion turn_about_middle(const Plan& plan, double degrees) {
+    Motion motion;
+    motion.center_x = plan.width() / 2.0;
+    motion.center_y = plan.height() / 2.0;
+    motion.degrees = degrees;
+    return motion;
 }
 
 }  // namespace
 
-const std::vector<StepKind>& augment_steps() {
-    static const std::vector<StepKind> kinds = {
-        {"maybe", 2, maybe, nullptr},
-        {"color_jitter", 8, color_jitter, nullptr},
-        {"grayscale", 1, grayscale, nullptr},
-        {"solarize", 2, solarize, nullptr},
-        {"blur", 4, blur, nullptr},
-        {"affine", 18, affine, nullptr},
-        {"policy_operation", 7, policy_operation, nullptr},
-        {"erase", 11, erase, nullptr},
-    };
-    return kinds;
+void MaybeStep::plan(Random& random, Plan& plan) const { plan.steps_to_skip = random.chance(probability) ? 0 : count; }
+
+void ColorJitterStep::plan(Random& random, Plan& plan) const {
+    std::pair<EffectKind, Range> effects[] = {
+        {kBrightness, brightness}, {kContrast, contrast}, {kSaturation, saturation}, {kHue, hue}};
+    random.shuffle(effects);
+    for (const auto& [kind, range] : effects) {
+        const double amount = random.uniform(range);
+        if (kind == kHue && amount != 0) plan.adjust(kHue, 6 * (amount - std::floor(amount)));
+        if (kind != kHue && amount != 1) plan.adjust(kind, amount);
+    }
+}
+
+void GrayscaleStep::plan(Random& random, Plan& plan) const {
+    if (random.chance(probability)) plan.adjust(kGrayscale, 0);
+}
+
+void SolarizeStep::plan(Random& random, Plan& plan) const {
+    if (random.chance(probability)) plan.adjust(kSolarize, std::ceil(threshold));
+}
+
+void BlurStep::plan(Random& random, Plan& plan) const { plan.blur(random.uniform(sigma), radius_x, radius_y); }
+
+void AffineStep::plan(Random& random, Plan& plan) const {
+    Motion motion = turn_about_middle(plan, random.uniform(degrees));
+    if (center) {
+        motion.center_x = (*center)[0];
+        motion.center_y = (*center)[1];
+    }
+    motion.shift_x = nearest_int(random.uniform(-max_shift_x, max_shift_x) * plan.width());
+    motion.shift_y = nearest_int(random.uniform(-max_shift_y, max_shift_y) * plan.height());
+    motion.scale = random.uniform(scale);
+    motion.slope_x = std::tan(random.uniform(shear_x) * kRadiansPerDegree);
+    motion.slope_y = std::tan(random.uniform(shear_y) * kRadiansPerDegree);
+    warp(plan, motion, style, expand);
+}
+
+void OperationStep::plan(Random& random, Plan& plan) const {
+    double magnitude = magnitudes[random.integer(0, int(magnitudes.size()) - 1)];
+    const bool is_signed = operation <= Operation::kSharpness;
+    if (is_signed && random.integer(0, 1)) magnitude = -magnitude;
+    switch (operation) {
+        case Operation::kShearX:
+            return shear(plan, magnitude, 0, style);
+        case Operation::kShearY:
+            return shear(plan, 0, magnitude, style);
+        case Operation::kShiftX:
+            return shift(plan, int(magnitude), 0, style);
+        case Operation::kShiftY:
+            return shift(plan, 0, int(magnitude), style);
+        case Operation::kShiftXFraction:
+            return shift(plan, int(magnitude * plan.width()), 0, style);
+        case Operation::kShiftYFraction:
+            return shift(plan, 0, int(magnitude * plan.height()), style);
+        case Operation::kRotate:
+            return warp(plan, turn_about_middle(plan, -magnitude), style);
+        case Operation::kBrightness:
+            return plan.adjust(kBrightness, 1 + magnitude);
+        case Operation::kColor:
+            return plan.adjust(kSaturation, 1 + magnitude);
+        case Operation::kContrast:
+            return plan.adjust(kContrast, 1 + magnitude);
+        case Operation::kSharpness:
+            return plan.adjust(kSharpness, 1 + magnitude);
+        case Operation::kPosterize:
+            return plan.adjust(kPosterize, magnitude);
+        case Operation::kSolarize:
+            return plan.adjust(kSolarize, std::ceil(magnitude));
+        case Operation::kAutoContrast:
+            return plan.adjust(kAutoContrast, 0);
+        case Operation::kEqualize:
+            return plan.adjust(kEqualize, 0);
+        case Operation::kInvert:
+            return plan.adjust(kSolarize, 0);
+    }
+}
+
+void EraseStep::plan(Random& random, Plan& plan) const {
+    if (!random.chance(probability)) return;
+    for (int attempt = 0; attempt < kBoxAttempts; ++attempt) {
+        const double pixels = double(plan.width()) * plan.height() * random.uniform(area);
+        const double tallness = random.log_uniform(ratio);
+        const int height = nearest_int(std::sqrt(pixels * tallness));
+        const int width = nearest_int(std::sqrt(pixels / tallness));
+        if (height >= plan.height() || width >= plan.width()) continue;
+
+        Erasure erasure;
+        erasure.box.x = random.integer(0, plan.width() - width);
+        erasure.box.y = random.integer(0, plan.height() - height);
+        erasure.box.width = width;
+        erasure.box.height = height;
+        for (int channel = 0; channel < 3; ++channel) {
+            erasure.value[channel] = float(value[channel]);
+            erasure.noise[channel] = float(noise[channel]);
+        }
+        erasure.seed = random.bits();
+        plan.erasures.push_back(erasure);
+        return;
+    }
 }
 
 }  // namespace recio

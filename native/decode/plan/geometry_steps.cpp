@@ -1,101 +1,91 @@
-// The geometric transforms, with torchvision's distributions and rounding.
-#include "decode/plan/steps.hpp"
+#include "decode/plan/geometry_steps.hpp"
 
-#include <algorithm>
 #include <cmath>
 
 namespace recio {
 namespace {
 
-// height, width, filter, least and most area, least and most ratio
-void random_resized_crop(const double* a, Random& random, Plan& plan) {
-    const int width = plan.width(), height = plan.height();
-    const double log_low = std::log(a[5]), log_high = std::log(a[6]);
-    auto choose = [&]() -> Rect {
-        for (int attempt = 0; attempt < 10; ++attempt) {
-            const double area = double(width) * height * random.uniform(a[3], a[4]);
-            const double ratio = std::exp(random.uniform(log_low, log_high));
-            const int w = nearest_int(std::sqrt(area * ratio)), h = nearest_int(std::sqrt(area / ratio));
-            if (w > 0 && w <= width && h > 0 && h <= height)
-                return {random.integer(0, width - w), random.integer(0, height - h), w, h};
+Rect draw_box(const RandomResizedCropStep& step, Random& random, int image_width, int image_height) {
+    for (int attempt = 0; attempt < kBoxAttempts; ++attempt) {
+        const double area = double(image_width) * image_height * random.uniform(step.area);
+        const double ratio = random.log_uniform(step.ratio);
+        const int width = nearest_int(std::sqrt(area * ratio));
+        const int height = nearest_int(std::sqrt(area / ratio));
+        if (width > 0 && width <= image_width && height > 0 && height <= image_height) {
+            const int x = random.integer(0, image_width - width);
+            const int y = random.integer(0, image_height - height);
+            return {x, y, width, height};
         }
-        const double ratio = double(width) / height;
-        const int w = ratio > a[6] ? greater(nearest_int(height * a[6]), 1) : width;
-        const int h = ratio < a[5] ? greater(nearest_int(width / a[5]), 1) : height;
-        return {(width - w) / 2, (height - h) / 2, w, h};
-    };
-    plan.crop(choose());
-    plan.resize(int(a[1]), int(a[0]), Filter(a[2]));
-}
-
-// height, width, filter
-void resize(const double* a, Random&, Plan& plan) { plan.resize(int(a[1]), int(a[0]), Filter(a[2])); }
-
-// the shorter side, the most for the longer side (0 for no limit), filter
-void resize_shorter(const double* a, Random&, Plan& plan) {
-    const int width = plan.width(), height = plan.height();
-    int64_t shorter = int64_t(a[0]), longer = shorter * greater(width, height) / lesser(width, height);
-    if (a[1] && longer > a[1]) shorter = int64_t(a[1]) * shorter / longer, longer = int64_t(a[1]);
-    plan.resize(width <= height ? shorter : longer, width <= height ? longer : shorter, Filter(a[2]));
-}
-
-// height, width
-void center_crop(const double* a, Random&, Plan& plan) {
-    const int height = int(a[0]), width = int(a[1]);
-    const int short_x = greater(width - plan.width(), 0), short_y = greater(height - plan.height(), 0);
-    plan.pad({short_x / 2, short_y / 2, (short_x + 1) / 2, (short_y + 1) / 2, kConstant, {}});
-    plan.crop({nearest_int((plan.width() - width) / 2.0), nearest_int((plan.height() - height) / 2.0), width, height});
-}
-
-// left, top, right, bottom, mode, four values of fill
-Padding padding_of(const double* a) {
-    return {int(a[0]), int(a[1]),     int(a[2]),
-            int(a[3]), PadMode(a[4]), {uint8_t(a[5]), uint8_t(a[6]), uint8_t(a[7]), uint8_t(a[8])}};
-}
-
-void pad(const double* a, Random&, Plan& plan) { plan.pad(padding_of(a)); }
-
-// height, width, whether to pad a small image further, and the arguments of `pad`
-void random_crop(const double* a, Random& random, Plan& plan) {
-    const int height = int(a[0]), width = int(a[1]);
-    Padding padding = padding_of(a + 3);
-    if (a[2]) {
-        const int short_x = greater(width - plan.width() - padding.left - padding.right, 0);
-        const int short_y = greater(height - plan.height() - padding.top - padding.bottom, 0);
-        padding.left += short_x, padding.right += short_x, padding.top += short_y, padding.bottom += short_y;
     }
-    plan.pad(padding);
-    plan.crop({random.integer(0, plan.width() - width), random.integer(0, plan.height() - height), width, height});
-}
-
-// whether horizontal, probability
-void flip(const double* a, Random& random, Plan& plan) {
-    if (random.uniform() < a[1]) plan.flip(a[0]);
-}
-
-// probability, least and most fraction of each side, filter
-void shrink(const double* a, Random& random, Plan& plan) {
-    if (random.uniform() >= a[0]) return;
-    const int width = plan.width(), height = plan.height();
-    const double fraction = random.uniform(a[1], a[2]);
-    plan.resize(greater(int(width * fraction), 1), greater(int(height * fraction), 1), Filter(a[3]));
-    plan.resize(width, height, Filter(a[3]));
+    const double ratio = double(image_width) / image_height;
+    const int width = ratio > step.ratio.high ? greater(nearest_int(image_height * step.ratio.high), 1) : image_width;
+    const int height = ratio < step.ratio.low ? greater(nearest_int(image_width / step.ratio.low), 1) : image_height;
+    return {(image_width - width) / 2, (image_height - height) / 2, width, height};
 }
 
 }  // namespace
 
-const std::vector<StepKind>& geometry_steps() {
-    static const std::vector<StepKind> kinds = {
-        {"random_resized_crop", 7, random_resized_crop, nullptr},
-        {"resize", 3, resize, nullptr},
-        {"resize_shorter", 3, resize_shorter, nullptr},
-        {"center_crop", 2, center_crop, nullptr},
-        {"pad", 9, pad, nullptr},
-        {"random_crop", 12, random_crop, nullptr},
-        {"flip", 2, flip, nullptr},
-        {"shrink", 4, shrink, nullptr},
-    };
-    return kinds;
+void RandomResizedCropStep::plan(Random& random, Plan& plan) const {
+    plan.crop(draw_box(*this, random, plan.width(), plan.height()));
+    plan.resize(width, height, filter);
+}
+
+void ResizeStep::plan(Random&, Plan& plan) const { plan.resize(width, height, filter); }
+
+void ResizeShorterStep::plan(Random&, Plan& plan) const {
+    const int width = plan.width();
+    const int height = plan.height();
+    int64_t shorter = side;
+    int64_t longer = shorter * greater(width, height) / lesser(width, height);
+    if (max_side && longer > max_side) {
+        shorter = max_side * shorter / longer;
+        longer = max_side;
+    }
+    if (width <= height) {
+        plan.resize(shorter, longer, filter);
+    } else {
+        plan.resize(longer, shorter, filter);
+    }
+}
+
+void CenterCropStep::plan(Random&, Plan& plan) const {
+    const int missing_x = greater(width - plan.width(), 0);
+    const int missing_y = greater(height - plan.height(), 0);
+    plan.pad({missing_x / 2, missing_y / 2, (missing_x + 1) / 2, (missing_y + 1) / 2, kConstant, {}});
+    const int x = nearest_int((plan.width() - width) / 2.0);
+    const int y = nearest_int((plan.height() - height) / 2.0);
+    plan.crop({x, y, width, height});
+}
+
+void PadStep::plan(Random&, Plan& plan) const { plan.pad(padding); }
+
+void RandomCropStep::plan(Random& random, Plan& plan) const {
+    Padding total = padding;
+    if (pad_if_needed) {
+        const int missing_x = greater(width - plan.width() - padding.left - padding.right, 0);
+        const int missing_y = greater(height - plan.height() - padding.top - padding.bottom, 0);
+        total.left += missing_x;
+        total.right += missing_x;
+        total.top += missing_y;
+        total.bottom += missing_y;
+    }
+    plan.pad(total);
+    const int x = random.integer(0, plan.width() - width);
+    const int y = random.integer(0, plan.height() - height);
+    plan.crop({x, y, width, height});
+}
+
+void FlipStep::plan(Random& random, Plan& plan) const {
+    if (random.chance(probability)) plan.flip(horizontal);
+}
+
+void ShrinkStep::plan(Random& random, Plan& plan) const {
+    if (!random.chance(probability)) return;
+    const int width = plan.width();
+    const int height = plan.height();
+    const double fraction = random.uniform(scale);
+    plan.resize(greater(int(width * fraction), 1), greater(int(height * fraction), 1), filter);
+    plan.resize(width, height, filter);
 }
 
 }  // namespace recio

@@ -1,6 +1,7 @@
 // What happens to one sample: the transforms' random draws, folded into as few passes as give the same pixels.
 #pragma once
 
+#include <array>
 #include <stdexcept>
 #include <vector>
 
@@ -18,7 +19,18 @@ struct PlanError : std::runtime_error {
 struct Padding {
     int left, top, right, bottom;
     PadMode mode;
-    uint8_t fill[kMaxChannels];
+    std::array<uint8_t, kMaxChannels> fill;
+};
+
+// Moves a position, which is measured in pixels from the image's top left corner.
+struct AffineMap {
+    // Gives one coordinate of the new position.
+    struct Row {
+        double per_x, per_y, offset;
+
+        double at(double x, double y) const { return per_x * x + per_y * y + offset; }
+    };
+    Row x, y;
 };
 
 // A labelled object. Its corners are fractions of the image: left, top, right, bottom.
@@ -27,9 +39,10 @@ struct Object {
     double corners[4];
 };
 
+// Call `start`, then the methods that change the image, and then `finish`. They may throw PlanError.
 class Plan {
 public:
-    // Keeps the objects.
+    // Forgets the passes and the erasures, but keeps the objects.
     void start(int width, int height);
 
     // The image's size after the steps so far.
@@ -42,29 +55,32 @@ public:
     void pad(const Padding& padding);
     void blur(double sigma, int radius_x, int radius_y);
     void adjust(EffectKind kind, double amount);
-    // Input position (x, y), from the image's corner, goes to forward * (x, y, 1) in an image of the new size.
-    void warp(const double forward[6], int64_t width, int64_t height, Filter filter, uint32_t fill);
+    // `forward` takes a position in the input to its place in an image of the new size.
+    void warp(const AffineMap& forward, int64_t width, int64_t height, Filter filter, uint32_t fill);
 
     // Works out the passes' windows, backwards from the whole output.
     void finish();
 
     const std::vector<Pass>& passes() const { return passes_; }
-    // The part of the image that is needed.
+    // The part of the source image that the passes read.
     const Rect& window() const { return passes_[0].in; }
 
-    std::vector<Object> objects;  // cut to the image; those that leave it are removed
+    // The objects follow the image and are cut to it. Those that leave it are removed.
+    std::vector<Object> objects;
     std::vector<Erasure> erasures;
+    // A step sets this to jump over the steps that follow it.
     size_t steps_to_skip = 0;
-    // The GPU filters both axes at once for each pixel, so a wide filter is quicker there as two stages.
+    // The GPU filters both axes at once for each pixel, so a wide filter is quicker there as two passes.
     // The pixels are the same.
     bool splits_wide_filters = false;
 
 private:
     void add_pass(int width, int height, const Effect& effect = {});
-    // The last pass if that is a stage and not `full`, or else a new one.
-    Resample& open_stage(bool full = false);
-    void resized();
-    void move_objects(const double forward[6], int new_width, int new_height);
+    // Returns the last pass's resample. It first adds a pass if the last is an effect, or if `needs_new_pass` is set.
+    Resample& open_resample(bool needs_new_pass = false);
+    // Gives the last pass the output size of its resample.
+    void update_size();
+    void move_objects(const AffineMap& forward, int new_width, int new_height);
 
     std::vector<Pass> passes_;
 };

@@ -1,8 +1,17 @@
-// The transforms, as Python hands them over: a name and numbers that it has already checked.
+// Steps are the transforms as the core runs them. Python has already checked their members.
+//
+// Each kind of step is a struct with one of two methods:
+//
+//   void plan(Random& random, Plan& plan) const;           adds work to the plan, for the CPU or the GPU
+//   void edit(Random& random, const Planes& image) const;  changes the whole image in place, on the CPU
+//
+// Either may throw PlanError. Workers share the steps, so neither may change any other state. The order and the number
+// of a step's draws decide users' augmentations, so they must never change.
+//
+// To add a kind, write its struct, bind it in bindings/steps.cpp, and declare it in recio/_core/steps.pyi.
 #pragma once
 
-#include <string>
-#include <vector>
+#include <functional>
 
 #include "decode/plan/plan.hpp"
 
@@ -14,28 +23,28 @@ struct Planes {
     int width, height, channels;
 };
 
-// One function is set, or neither for a step that Python runs. Both draw from `random` and may throw PlanError.
-struct StepKind {
-    const char* name;
-    size_t argument_count;  // the least, for a step whose last arguments are a counted list
-    void (*plan)(const double* arguments, Random& random, Plan& plan);
-    void (*edit)(const double* arguments, Random& random, const Planes& image);  // on the CPU, in place
-};
-
+// A step of any kind. One of the functions is set, or neither if Python runs the step.
 struct Step {
-    const StepKind* kind;
-    std::vector<double> arguments;
+    std::function<void(Random&, Plan&)> plan;
+    std::function<void(Random&, const Planes&)> edit;
 };
 
-// Throws std::invalid_argument for an unknown name or the wrong number of arguments.
-Step make_step(const std::string& name, std::vector<double> arguments);
+// Wraps a struct that has a `plan` method.
+template <typename Kind, decltype(&Kind::plan) = nullptr>
+Step make_step(const Kind& kind) {
+    return {[kind](Random& random, Plan& plan) { kind.plan(random, plan); }, nullptr};
+}
 
-// The kinds, by family.
-const std::vector<StepKind>& geometry_steps();
-const std::vector<StepKind>& augment_steps();
-const std::vector<StepKind>& mxnet_steps();
+// Wraps a struct that has an `edit` method.
+template <typename Kind, decltype(&Kind::edit) = nullptr>
+Step make_step(const Kind& kind) {
+    return {nullptr, [kind](Random& random, const Planes& image) { kind.edit(random, image); }};
+}
 
-// Python's round(), kept within int.
+// A step that draws a random box gives up after this many that do not fit, as torchvision and MXNet do.
+constexpr int kBoxAttempts = 10;
+
+// Rounds as Python's round() does, and keeps the result within an int.
 inline int nearest_int(double value) { return int(nearbyint(fmax(fmin(value, 1e9), -1e9))); }
 
 }  // namespace recio

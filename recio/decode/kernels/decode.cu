@@ -64,7 +64,7 @@ RECIO_SHARED void prepare(const Batch& batch, int block, int thread) {
         for (int i = start; !pass.effect.kind && i < out.width + out.height; i += kStep) {
             const int axis = i >= out.width, at = axis ? i - out.width : i;
             int32_t* taps = reinterpret_cast<int32_t*>(workspace + pass.taps[axis]);
-            write_taps(pass.stage, axis, (axis ? out.y : out.x) + at, taps + at * pass.tap_strides[axis]);
+            write_taps(pass.resample, axis, (axis ? out.y : out.x) + at, taps + at * pass.tap_strides[axis]);
         }
     }
 }

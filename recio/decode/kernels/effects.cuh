@@ -25,12 +25,17 @@ enum EffectKind : int {
     kWarp,
 };
 
+// Gives one coordinate of the input position that a warp's output pixel shows, with kMapBits of fraction.
+struct WarpRow {
+    int64_t per_x, per_y, offset;
+};
+
 struct Effect {
     EffectKind kind;
     float amount;  // a factor; for the hue, sixths of a turn from 0 to 6; bits kept; the first level inverted
     Filter filter;
     uint32_t fill;
-    int64_t map[6];  // the input position of output (x, y) is map * (x, y, 1), with kMapBits of fraction
+    WarpRow source_x, source_y;
 };
 
 constexpr int kMapBits = 24;
@@ -38,10 +43,12 @@ constexpr int kMapBits = 24;
 // One step of a plan: an effect or, if it has none, a stage.
 struct Pass {
     Effect effect;
-    Resample stage;
+    Resample resample;
     int width, height;  // of its whole output
     Rect in, out;       // the parts that are needed. An effect needs its whole input.
 };
+
+RECIO_SHARED bool is_effect(const Pass& pass) { return pass.effect.kind != kNoEffect; }
 
 RECIO_SHARED bool uses_table(EffectKind kind) { return kind >= kContrast && kind <= kEqualize; }
 
@@ -132,8 +139,8 @@ RECIO_SHARED float warp_weight(int index, float u) {
 
 RECIO_SHARED uint32_t warp_pixel(const Effect& effect, Filter filter, const uint32_t* in, int width, int height, int x,
                                  int y) {
-    int64_t across = effect.map[0] * x + effect.map[1] * y + effect.map[2];
-    int64_t down = effect.map[3] * x + effect.map[4] * y + effect.map[5];
+    int64_t across = effect.source_x.per_x * x + effect.source_x.per_y * y + effect.source_x.offset;
+    int64_t down = effect.source_y.per_x * x + effect.source_y.per_y * y + effect.source_y.offset;
     if (uint64_t(across >> kMapBits) >= uint64_t(width) || uint64_t(down >> kMapBits) >= uint64_t(height))
         return effect.fill;
     if (filter == kNearest) return in[(down >> kMapBits) * width + (across >> kMapBits)];

@@ -81,7 +81,7 @@ RECIO_SHARED uint32_t blend_pixel(const Resample& stage, const uint32_t* in, con
 
 // Pixel (x, y) of the window `pass.out`.
 RECIO_SHARED uint32_t stage_pixel(const DevicePass& pass, const uint8_t* workspace, int x, int y) {
-    const Resample& stage = pass.stage;
+    const Resample& stage = pass.resample;
     const int32_t* across = reinterpret_cast<const int32_t*>(workspace + pass.taps[0]) + x * pass.tap_strides[0];
     const int32_t* down = reinterpret_cast<const int32_t*>(workspace + pass.taps[1]) + y * pass.tap_strides[1];
     const uint32_t* in = reinterpret_cast<const uint32_t*>(workspace + pass.input);

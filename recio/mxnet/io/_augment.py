@@ -12,61 +12,89 @@ from typing import Any
 
 import numpy as np
 
+from recio._core.steps import (
+    Filter,
+    MxCropStep,
+    MxEnlargeStep,
+    MxHlsStep,
+    MxJitterStep,
+    MxPcaNoiseStep,
+    MxRandomBoxStep,
+    MxSquareStep,
+    PadStep,
+    ResizeShorterStep,
+    ResizeStep,
+    Step,
+)
 from recio.errors import DecodeError
 from recio.mxnet.image import _resampling
 from recio.mxnet.image._resampling import Image
 from recio.mxnet.io._parameters import Classification
-from recio.transforms._base import Step
-from recio.transforms._geometry import filter_code, padding_arguments
+from recio.transforms._base import PythonStep
+from recio.transforms._geometry import make_padding
 
-_NATIVE = {0: "nearest", 1: "bilinear", 2: "bicubic"}
+# The values of `inter_method` that have a native filter.
+_NATIVE_FILTERS = {0: Filter.PLAIN_NEAREST, 1: Filter.PLAIN_BILINEAR, 2: Filter.PLAIN_BICUBIC}
 _MOST_CANVAS_PIXELS = 1 << 28
 
 
 def python_step(function: Callable[..., Image], **arguments: Any) -> Step:
-    return Step("python", function=partial(function, **arguments))
+    return PythonStep(partial(function, **arguments))
 
 
 def augmentation(options: Classification) -> list[Step]:
     """Everything before normalising and mirroring."""
+    return [*_geometry_steps(options), *_color_steps(options)] * options.aug_seq
+
+
+def _geometry_steps(options: Classification) -> list[Step]:
     channels, height, width = options.data_shape
     code = options.inter_method
-    native = filter_code(_NATIVE.get(code, "bicubic"), antialias=False)
+    filter = _NATIVE_FILTERS.get(code, Filter.PLAIN_BICUBIC)
 
-    def scaling(name: str, numbers: tuple[int, int], twin: Callable[..., Image], **arguments: int) -> Step:
-        return (
-            Step(name, (*numbers, native)) if code in _NATIVE else python_step(twin, code=code, **arguments)
-        )
+    def scaling(native: Step, opencv: Callable[..., Image], **arguments: int) -> Step:
+        """The native step if it has this filter, and otherwise its twin that calls OpenCV."""
+        return native if code in _NATIVE_FILTERS else python_step(opencv, code=code, **arguments)
 
     steps = []
     if options.resize > 0:
-        steps.append(
-            scaling("resize_shorter", (options.resize, 0), _resampling.resize_shorter, side=options.resize)
-        )
+        resize_shorter = ResizeShorterStep(side=options.resize, max_side=0, filter=filter)
+        steps.append(scaling(resize_shorter, _resampling.resize_shorter, side=options.resize))
     if _warps(options):
         steps.append(python_step(_warp, options=options))
     if options.pad:
-        steps.append(Step("pad", padding_arguments(options.pad, _fill(options), "constant", channels)))
+        steps.append(PadStep(padding=make_padding(options.pad, _fill(options), "constant", channels)))
 
-    to_shape = scaling("resize", (height, width), _resampling.resize_to, width=width, height=height)
+    resize = ResizeStep(height=height, width=width, filter=filter)
+    to_shape = scaling(resize, _resampling.resize_to, width=width, height=height)
     if options.draws_boxes:
-        ranges = (options.min_random_area, options.max_random_area, *options.aspect)
-        steps += [Step("mx_random_box", (height, width, native, *ranges)), to_shape]
+        area = (options.min_random_area, options.max_random_area)
+        box = MxRandomBoxStep(height=height, width=width, filter=filter, area=area, ratio=options.aspect)
+        steps += [box, to_shape]
     elif options.has_crop_size:
-        steps += [
-            Step("mx_square", (options.min_crop_size, options.max_crop_size, options.rand_crop)),
-            to_shape,
-        ]
+        square = MxSquareStep(
+            min_side=options.min_crop_size, max_side=options.max_crop_size, anywhere=options.rand_crop
+        )
+        steps += [square, to_shape]
     else:
-        enlarge = scaling("mx_enlarge", (height, width), _resampling.enlarge, width=width, height=height)
-        steps += [enlarge, Step("mx_window", (height, width, options.rand_crop))]
+        enlarge = MxEnlargeStep(height=height, width=width, filter=filter)
+        steps.append(scaling(enlarge, _resampling.enlarge, width=width, height=height))
+        steps.append(MxCropStep(height=height, width=width, anywhere=options.rand_crop))
+    return steps
 
-    colour = [
-        Step("mx_jitter", (options.brightness, options.contrast, options.saturation)),
-        Step("mx_hls", (options.random_h, options.random_l, options.random_s)),
-        Step("mx_pca_noise", (options.pca_noise,)),
-    ]
-    return [*steps, *(step for step in colour if any(step.arguments))] * options.aug_seq
+
+def _color_steps(options: Classification) -> list[Step]:
+    steps: list[Step] = []
+    if options.brightness or options.contrast or options.saturation:
+        jitter = MxJitterStep(
+            brightness=options.brightness, contrast=options.contrast, saturation=options.saturation
+        )
+        steps.append(jitter)
+    if options.random_h or options.random_l or options.random_s:
+        steps.append(MxHlsStep(hue=options.random_h, lightness=options.random_l, saturation=options.random_s))
+    if options.pca_noise:
+        steps.append(MxPcaNoiseStep(deviation=options.pca_noise))
+    return steps
 
 
 def _fill(options: Classification) -> list[int]:

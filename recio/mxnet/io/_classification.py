@@ -10,6 +10,7 @@ from itertools import count
 import numpy as np
 from numpy.typing import NDArray
 
+from recio._core.steps import FlipStep
 from recio.errors import LabelError
 from recio.loader._loader import warn_if_unindexed
 from recio.mxnet.image._resampling import Image
@@ -20,7 +21,6 @@ from recio.mxnet.io._parameters import Classification
 from recio.mxnet.io._source import Source
 from recio.mxnet.ndarray._memory import HostMemory
 from recio.sources._dataset import Dataset
-from recio.transforms._base import Step
 
 
 class ClassificationBatches:
@@ -47,7 +47,7 @@ class ClassificationBatches:
         if options.mean_img and options.dtype != "uint8":
             self._mean = mean_image(options, raw_batches)
         self._flip_chance = 1.0 if options.mirror else 0.5 * options.rand_mirror
-        flip = [Step("flip", (True, self._flip_chance))] if self._flip_chance else []
+        flip = [FlipStep(horizontal=True, probability=self._flip_chance)] if self._flip_chance else []
         self._finishes = options.dtype == "float32" and bool(
             options.mean_img or options.max_random_contrast or options.max_random_illumination
         )

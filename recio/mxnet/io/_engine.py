@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from recio._core.steps import Step
 from recio.decode._spec import DecodeSpec
 from recio.loader._assembly import Settings
 from recio.loader._batch import Batch
@@ -19,7 +20,6 @@ from recio.mxnet.ndarray._memory import HostMemory
 from recio.order._sharding import BatchRequest
 from recio.order._shuffles import Indices
 from recio.sources._dataset import Dataset
-from recio.transforms._base import Step
 from recio.transforms._compiled import CompiledTransforms, View
 
 

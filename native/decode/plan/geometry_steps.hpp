@@ -1,0 +1,72 @@
+// The steps that crop, resize, pad and flip, with torchvision's distributions and rounding.
+#pragma once
+
+#include "decode/plan/steps.hpp"
+
+namespace recio {
+
+// Crops a random box and resizes it. If no box fits, it takes the largest central one of an allowed ratio.
+struct RandomResizedCropStep {
+    int height, width;
+    Filter filter;
+    Range area;   // as a fraction of the image's
+    Range ratio;  // width over height
+
+    void plan(Random& random, Plan& plan) const;
+};
+
+struct ResizeStep {
+    int height, width;
+    Filter filter;
+
+    void plan(Random& random, Plan& plan) const;
+};
+
+// Scales the shorter side to `side`, or to less if the longer side would then exceed `max_side`.
+struct ResizeShorterStep {
+    int side;
+    int64_t max_side;  // 0 for no limit
+    Filter filter;
+
+    void plan(Random& random, Plan& plan) const;
+};
+
+// Crops the middle. A smaller image is padded with black.
+struct CenterCropStep {
+    int height, width;
+
+    void plan(Random& random, Plan& plan) const;
+};
+
+struct PadStep {
+    Padding padding;
+
+    void plan(Random& random, Plan& plan) const;
+};
+
+// Pads, and then crops at a random place.
+struct RandomCropStep {
+    int height, width;
+    bool pad_if_needed;  // whether to add what is still missing to both sides of the padding
+    Padding padding;
+
+    void plan(Random& random, Plan& plan) const;
+};
+
+struct FlipStep {
+    bool horizontal;
+    double probability;
+
+    void plan(Random& random, Plan& plan) const;
+};
+
+// Shrinks the image and enlarges it again, which loses detail.
+struct ShrinkStep {
+    double probability;
+    Range scale;  // as a fraction of each side
+    Filter filter;
+
+    void plan(Random& random, Plan& plan) const;
+};
+
+}  // namespace recio

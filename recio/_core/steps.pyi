@@ -1,0 +1,183 @@
+"""The steps that transforms turn into. The headers of native/decode/plan/ say what each member means.
+
+A class takes all its members as keyword arguments, and checks only their types.
+"""
+
+import enum
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+from typing_extensions import dataclass_transform
+
+_Range: TypeAlias = tuple[float, float]  # low and high
+
+@dataclass_transform(kw_only_default=True)
+class Step:
+    """The base of all steps. It does no native work itself: the workers call its `function`, which a subclass sets."""
+
+    function: Callable[[Any, Any], Any] | None
+
+class Filter(enum.Enum):
+    NEAREST = ...
+    BILINEAR = ...
+    BICUBIC = ...
+    PLAIN_NEAREST = ...
+    PLAIN_BILINEAR = ...
+    PLAIN_BICUBIC = ...
+
+class PadMode(enum.Enum):
+    CONSTANT = ...
+    EDGE = ...
+    REFLECT = ...
+    SYMMETRIC = ...
+
+class Operation(enum.Enum):
+    SHEAR_X = ...
+    SHEAR_Y = ...
+    SHIFT_X = ...
+    SHIFT_Y = ...
+    SHIFT_X_FRACTION = ...
+    SHIFT_Y_FRACTION = ...
+    ROTATE = ...
+    BRIGHTNESS = ...
+    COLOR = ...
+    CONTRAST = ...
+    SHARPNESS = ...
+    POSTERIZE = ...
+    SOLARIZE = ...
+    AUTO_CONTRAST = ...
+    EQUALIZE = ...
+    INVERT = ...
+
+# geometry_steps.hpp
+
+class Padding:
+    def __init__(
+        self, *, left: int, top: int, right: int, bottom: int, mode: PadMode, fill: Sequence[int]
+    ) -> None: ...
+
+class RandomResizedCropStep(Step):
+    height: int
+    width: int
+    filter: Filter
+    area: _Range
+    ratio: _Range
+
+class ResizeStep(Step):
+    height: int
+    width: int
+    filter: Filter
+
+class ResizeShorterStep(Step):
+    side: int
+    max_side: int
+    filter: Filter
+
+class CenterCropStep(Step):
+    height: int
+    width: int
+
+class PadStep(Step):
+    padding: Padding
+
+class RandomCropStep(Step):
+    height: int
+    width: int
+    pad_if_needed: bool
+    padding: Padding
+
+class FlipStep(Step):
+    horizontal: bool
+    probability: float
+
+class ShrinkStep(Step):
+    probability: float
+    scale: _Range
+    filter: Filter
+
+# augment_steps.hpp
+
+class WarpStyle:
+    def __init__(self, *, filter: Filter, fill: Sequence[int]) -> None: ...
+
+class MaybeStep(Step):
+    probability: float
+    count: int
+
+class ColorJitterStep(Step):
+    brightness: _Range
+    contrast: _Range
+    saturation: _Range
+    hue: _Range
+
+class GrayscaleStep(Step):
+    probability: float
+
+class SolarizeStep(Step):
+    probability: float
+    threshold: float
+
+class BlurStep(Step):
+    sigma: _Range
+    radius_x: int
+    radius_y: int
+
+class AffineStep(Step):
+    style: WarpStyle
+    center: Sequence[float] | None
+    degrees: _Range
+    expand: bool
+    max_shift_x: float
+    max_shift_y: float
+    scale: _Range
+    shear_x: _Range
+    shear_y: _Range
+
+class OperationStep(Step):
+    style: WarpStyle
+    operation: Operation
+    magnitudes: Sequence[float]
+
+class EraseStep(Step):
+    probability: float
+    area: _Range
+    ratio: _Range
+    value: Sequence[float]
+    noise: Sequence[float]
+
+# mxnet_steps.hpp
+
+class MxEnlargeStep(Step):
+    height: int
+    width: int
+    filter: Filter
+
+class MxCropStep(Step):
+    height: int
+    width: int
+    anywhere: bool
+
+class MxSquareStep(Step):
+    min_side: int
+    max_side: int
+    anywhere: bool
+
+class MxRandomBoxStep(Step):
+    height: int
+    width: int
+    filter: Filter
+    area: _Range
+    ratio: _Range
+
+class MxJitterStep(Step):
+    brightness: float
+    contrast: float
+    saturation: float
+
+class MxHlsStep(Step):
+    hue: float
+    lightness: float
+    saturation: float
+
+class MxPcaNoiseStep(Step):
+    deviation: float
