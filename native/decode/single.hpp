@@ -11,24 +11,26 @@
 
 namespace recio {
 
-// HWC bytes.
+// An image as HWC bytes.
 struct OwnedPixels {
     std::unique_ptr<uint8_t[]> data;
-    int width = 0, height = 0, channels = 0;
+    int width = 0;
+    int height = 0;
+    int channels = 0;
 };
 
-// Not thread-safe; one per thread.
+// Each thread needs its own, since it is not thread-safe.
 class SingleDecoder {
 public:
     struct Options {
-        Color color;  // not kRgba
+        Color color;  // any but kRgba
         bool bgr, exif;
         int shorter_side;  // to resize to, as OpenCV's INTER_LINEAR does; 0 for the image's own
     };
 
     explicit SingleDecoder(const SimdOps& simd) : simd_(simd), walker_(simd), decoder_(simd) {}
 
-    // Without data if the window decoder does not take the image, or the result would be past JPEG's limits.
+    // The result has no data if the window decoder does not take the image, or if it would be past JPEG's limits.
     OwnedPixels decode(Bytes image, const Options& options);
 
 private:
@@ -41,7 +43,7 @@ private:
     WindowDecoder decoder_;
     Plan plan_;
     HeldRows turned_;
-    std::deque<ResampleRows> stages_;
+    std::deque<ResampleRows> resamples_;
 };
 
 }  // namespace recio

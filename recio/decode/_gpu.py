@@ -22,7 +22,7 @@ SOURCE = Path(__file__).with_name("kernels") / "decode.cu"
 # In the order of `KernelId` in native/decode/engine/upload_buffer.hpp.
 KERNELS = (
     *("prepare", "decode_segments", "convert_color"),
-    *("count_levels", "build_tables", "run_stages", "run_effects", "mix_images"),
+    *("count_levels", "build_tables", "run_resamples", "run_effects", "mix_images"),
 )
 
 # A batch that needs more is decoded in several waves; an image that needs more, by the CPU.

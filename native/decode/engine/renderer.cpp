@@ -9,12 +9,16 @@ Renderer::Renderer(const SimdOps& simd, Interpreter& interpreter)
     : simd_(simd), interpreter_(interpreter), decoder_(simd), array_(simd), writer_(simd) {}
 
 Random Renderer::draws() const {
-    return {task_.key, task_.slot,
-            next_step_ + (next_step_ < task_.spec->shared_steps ? 0 : uint64_t(task_.view) << 32)};
+    // The steps that all views share draw as those of view 0 do.
+    const uint64_t drawing_view = next_step_ < task_.spec->shared_steps ? 0 : task_.view;
+    return {task_.key, task_.slot, (drawing_view << 32) + next_step_};
 }
 
 void Renderer::plan(const Task& task, int width, int height, const std::vector<Object>& objects) {
-    task_ = task, next_step_ = 0, plan_.objects = objects, plan_.splits_wide_filters = task.for_gpu;
+    task_ = task;
+    next_step_ = 0;
+    plan_.objects = objects;
+    plan_.splits_wide_filters = task.for_gpu;
     plan_steps(width, height);
 }
 
@@ -36,16 +40,17 @@ bool Renderer::plan_is_complete() const {
 
 bool Renderer::open_jpeg(const JpegHeader& header, Bytes scan, const SeekPoint* points, Orientation orientation,
                          bool& decoded) {
-    const int width = header.frame.width, height = header.frame.height;
+    const int width = header.frame.width;
+    const int height = header.frame.height;
     const Rect window = stored_window(plan_.window(), width, height, orientation);
-    const bool whole = task_.spec->views.size() > 2;  // three crops cover more than the image
-    if (!decoded &&
-        !decoder_.decode(header, scan, points, whole ? Rect{0, 0, width, height} : window, task_.spec->color))
-        return false;
-    decoded = whole;
+    // Three crops usually cover more than the image, so they share one decoding of all of it.
+    const bool decodes_all = task_.spec->views.size() > 2;
+    const Rect to_decode = decodes_all ? Rect{0, 0, width, height} : window;
+    if (!decoded && !decoder_.decode(header, scan, points, to_decode, task_.spec->color)) return false;
+    decoded = decodes_all;
     decoder_.select(window);
     rows_ = &decoder_;
-    if (orientation.swap || orientation.mirror_x || orientation.mirror_y) {
+    if (turns_or_mirrors(orientation)) {
         turned_.hold(decoder_, width, height, orientation, plan_.window());
         rows_ = &turned_;
     }
@@ -62,50 +67,71 @@ void Renderer::open_array(const PixelArray& array) {
 
 uint8_t* Renderer::hold_whole(int width, int height, bool interleaved, size_t least_pixels) {
     const int channels = view().format.channels;
-    uint8_t* pixels = whole_[turn_ ^= 1].reserve(std::max(size_t(width) * height, least_pixels) * channels);
+    current_whole_ = 1 - current_whole_;  // The rows may still come from the other buffer.
+    uint8_t* pixels = whole_[current_whole_].reserve(std::max(size_t(width) * height, least_pixels) * channels);
     writer_.write(*rows_, {channels, height, width, kUint8, interleaved, false, {}, {}}, pixels);
     return pixels;
 }
 
 void Renderer::run_passes() {
     const std::vector<Pass>& passes = plan_.passes();
-    const int channels = view().format.channels;
-    size_t used = 0;
-    for (auto pass = passes.begin(); pass != passes.end(); ++pass) {
-        if (!pass->effect.kind) {
-            if (used == stages_.size()) stages_.emplace_back(simd_);
-            stages_[used].open(pass->resample, pass->out, *rows_, pass->in, channels);
-            rows_ = &stages_[used++];
+    size_t resamples_used = 0;
+    for (auto pass = passes.begin(); pass != passes.end();) {
+        if (is_effect(*pass)) {
+            const auto end = std::find_if_not(pass, passes.end(), is_effect);
+            run_effects(pass, end);
+            pass = end;
             continue;
         }
-        // A run of effects works in one buffer.
-        const auto end = std::find_if(pass, passes.end(), [](const Pass& next) { return !next.effect.kind; });
-        size_t most = size_t(pass->in.width) * pass->in.height;
-        for (auto each = pass; each != end; ++each) most = std::max(most, size_t(each->width) * each->height);
-        uint8_t* image = hold_whole(pass->in.width, pass->in.height, false, most);
-        for (; pass != end; ++pass) simd_.apply_effect(*pass, image, channels, spare_.reserve(4 * most));
-        --pass;
-        array_.open({image, pass->width, pass->height, channels, true}, pass->out);
-        rows_ = &array_;
+        if (resamples_used == resamples_.size()) resamples_.emplace_back(simd_);
+        ResampleRows& resampled = resamples_[resamples_used++];
+        resampled.open(pass->resample, pass->out, *rows_, pass->in, view().format.channels);
+        rows_ = &resampled;
+        ++pass;
     }
+}
+
+void Renderer::run_effects(PassIterator begin, PassIterator end) {
+    const int channels = view().format.channels;
+    size_t most_pixels = size_t(begin->in.width) * begin->in.height;
+    for (auto pass = begin; pass != end; ++pass)
+        most_pixels = std::max(most_pixels, size_t(pass->width) * pass->height);
+    uint8_t* image = hold_whole(begin->in.width, begin->in.height, false, most_pixels);
+    uint8_t* spare = spare_.reserve(4 * most_pixels);
+    for (auto pass = begin; pass != end; ++pass) simd_.apply_effect(*pass, image, channels, spare);
+    const Pass& last = *(end - 1);
+    array_.open({image, last.width, last.height, channels, true}, last.out);
+    rows_ = &array_;
+}
+
+PixelArray Renderer::run_python_step() {
+    const uint8_t* pixels = hold_whole(plan_.width(), plan_.height(), true);
+    const PixelArray image{pixels, plan_.width(), plan_.height(), view().format.channels, false};
+    const PixelArray result = interpreter_.call(task_.view, next_step_, image, draws().bits());
+    ++next_step_;
+    return result;
+}
+
+PixelArray Renderer::run_edits() {
+    const std::vector<Step>& steps = view().steps;
+    uint8_t* pixels = hold_whole(plan_.width(), plan_.height(), false);
+    const Planes image{pixels, plan_.width(), plan_.height(), view().format.channels};
+    for (; next_step_ < steps.size() && steps[next_step_].edit; ++next_step_) {
+        Random random = draws();
+        steps[next_step_].edit(random, image);
+    }
+    return {pixels, image.width, image.height, image.channels, true};
 }
 
 void Renderer::finish() {
     const std::vector<Step>& steps = view().steps;
-    for (run_passes(); next_step_ < steps.size(); run_passes()) {
-        const bool in_python = !steps[next_step_].edit;
-        uint8_t* pixels = hold_whole(plan_.width(), plan_.height(), in_python);
-        PixelArray result{pixels, plan_.width(), plan_.height(), view().format.channels, !in_python};
-        if (in_python) {
-            result = interpreter_.call(task_.view, next_step_, result, draws().bits());
-            ++next_step_;
-        }
-        for (; !in_python && next_step_ < steps.size() && steps[next_step_].edit; ++next_step_) {
-            Random random = draws();
-            steps[next_step_].edit(random, {pixels, result.width, result.height, result.channels});
-        }
+    run_passes();
+    while (next_step_ < steps.size()) {
+        // The plan stopped at a step that needs pixels. A new plan goes on from that step's result.
+        const PixelArray result = steps[next_step_].edit ? run_edits() : run_python_step();
         plan_steps(result.width, result.height);
         open_array(result);
+        run_passes();
     }
 }
 

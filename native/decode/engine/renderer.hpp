@@ -16,7 +16,7 @@ public:
     // Both throw InterpreterError.
     virtual PixelArray decode(Bytes image) = 0;
     virtual PixelArray call(size_t view, size_t step, const PixelArray& pixels, uint64_t seed) = 0;
-    // No result is needed any more.
+    // Says that no earlier result is needed any more.
     virtual void end_row() {}
 
 protected:
@@ -36,7 +36,8 @@ struct Task {
     bool for_gpu = false;
 };
 
-// One per worker. For each image: `plan`, one `open_...`, `finish` and `write`. They throw PlanError.
+// Each worker has its own. For each image, call `plan`, then `open_jpeg` or `open_array`, then `finish` and `write`.
+// All of them may throw PlanError.
 class Renderer {
 public:
     Renderer(const SimdOps& simd, Interpreter& interpreter);
@@ -47,7 +48,8 @@ public:
     // Whether that plan is the whole view and ends at the batch's size.
     bool plan_is_complete() const;
 
-    // `decoded` says whether an earlier view has decoded this whole image, and is set if this one does.
+    // Returns false if the data is malformed. `decoded` says whether an earlier view has decoded this whole image,
+    // and is set if this one does.
     bool open_jpeg(const JpegHeader& header, Bytes scan, const SeekPoint* points, Orientation orientation,
                    bool& decoded);
     void open_array(const PixelArray& array);
@@ -57,10 +59,20 @@ public:
     void write(const Format& format, uint8_t* out);
 
 private:
+    using PassIterator = std::vector<Pass>::const_iterator;
+
     const View& view() const { return task_.spec->views[task_.view]; }
+    // Returns the draws of the next step.
     Random draws() const;
     void plan_steps(int width, int height);
+    // Chains the plan's passes onto `rows_`. Effects run at once, and resamples when their rows are read.
     void run_passes();
+    // Runs consecutive effects, all in one buffer.
+    void run_effects(PassIterator begin, PassIterator end);
+    PixelArray run_python_step();
+    // Runs consecutive steps that edit the image in place.
+    PixelArray run_edits();
+    // Reads all of `rows_` into a buffer of bytes that has room for at least `least_pixels`.
     uint8_t* hold_whole(int width, int height, bool interleaved, size_t least_pixels = 0);
 
     const SimdOps& simd_;
@@ -72,11 +84,12 @@ private:
     WindowDecoder decoder_;
     ArrayRows array_;
     HeldRows turned_;
-    std::deque<ResampleRows> stages_;
+    std::deque<ResampleRows> resamples_;
     RowSource* rows_ = nullptr;  // the image so far
     ImageWriter writer_;
-    Scratch<uint8_t> whole_[2], spare_;  // for steps that need the whole image, in turns
-    int turn_ = 0;
+    Scratch<uint8_t> whole_[2];  // for work on the whole image, which uses them in turns
+    int current_whole_ = 0;
+    Scratch<uint8_t> spare_;  // for SimdOps::apply_effect
 };
 
 }  // namespace recio

@@ -10,50 +10,97 @@ namespace recio {
 namespace {
 
 constexpr size_t kAlignment = 64;
+constexpr size_t kViewAlignment = 256;
 
 size_t aligned(size_t bytes) { return round_up(bytes, kAlignment); }
 size_t descriptor_bytes(int count) { return aligned(samples_offset(count) + count * sizeof(Sample)); }
-size_t window_bytes(const Rect& window) { return size_t(window.width) * window.height * 4; }
+size_t finished_pixel_bytes(const Format& format) { return aligned(image_values(format)); }
+size_t packed_pixel_bytes(const Rect& window) { return size_t(window.width) * window.height * sizeof(uint32_t); }
 
 void set_erasures(Sample& sample, const std::vector<Erasure>& erasures) {
     sample.erasure_count = lesser(int(erasures.size()), kMaxErasures);
     std::copy_n(erasures.begin(), sample.erasure_count, sample.erasures);
 }
 
-// Passes take turns with two buffers.
-void lay_out_workspace(Sample& sample, const std::vector<Pass>& plan, DevicePass* passes) {
-    size_t size = 0, buffers[2] = {};
-    auto take = [&](size_t bytes) { return std::exchange(size, size + aligned(bytes)); };
-    for (int c = 0; c < sample.frame.components; ++c)
-        sample.planes[c] = take(plane_stride(sample, c) * sample.mcus.height * 8 * (c ? 1 : sample.frame.v));
-    for (size_t p = 0; p < plan.size(); ++p) buffers[p & 1] = std::max(buffers[p & 1], window_bytes(plan[p].in));
-    for (size_t& buffer : buffers) buffer = take(buffer);
+// Places the sample's planes and its passes' memory in its workspace, and notes the rounds that it needs.
+std::vector<DevicePass> lay_out_workspace(Sample& sample, const std::vector<Pass>& plan) {
+    sample.workspace_size = 0;
+    auto allocate = [&](size_t bytes) {
+        const size_t offset = sample.workspace_size;
+        sample.workspace_size += aligned(bytes);
+        return offset;
+    };
+
+    for (int component = 0; component < sample.frame.components; ++component) {
+        const size_t height = size_t(sample.mcus.height) * 8 * (component ? 1 : sample.frame.sampling_y);
+        sample.planes[component] = allocate(plane_stride(sample, component) * height);
+    }
+
+    // Each pass reads one of two buffers and writes the other.
+    size_t buffer_bytes[2] = {};
+    for (size_t number = 0; number < plan.size(); ++number)
+        buffer_bytes[number % 2] = std::max(buffer_bytes[number % 2], packed_pixel_bytes(plan[number].in));
+    const size_t buffers[2] = {allocate(buffer_bytes[0]), allocate(buffer_bytes[1])};
     sample.pixels = buffers[0];
+
     sample.pass_count = int(plan.size());
-    for (size_t p = 0; p < plan.size(); ++p) {
-        DevicePass& pass = passes[p] = {plan[p], buffers[p & 1], buffers[~p & 1], {}, {}, 0};
-        const uint64_t round = uint64_t(1) << (plan.size() - 1 - p);
-        (pass.effect.kind ? sample.rounds.effects : sample.rounds.stages) |= round;
-        if (uses_table(pass.effect.kind)) sample.rounds.tables |= round, pass.levels = take(sizeof(Levels));
-        for (int axis = 0; !pass.effect.kind && axis < 2; ++axis) {
-            pass.tap_strides[axis] = 2 + max_taps(axis ? pass.resample.y : pass.resample.x, filter_of(pass.resample));
-            pass.taps[axis] = take(size_t(axis ? pass.out.height : pass.out.width) * pass.tap_strides[axis] * 4);
+    std::vector<DevicePass> passes(plan.size());
+    for (size_t number = 0; number < plan.size(); ++number) {
+        DevicePass& pass = passes[number];
+        static_cast<Pass&>(pass) = plan[number];
+        pass.input = buffers[number % 2];
+        pass.output = buffers[1 - number % 2];
+        const uint64_t round_bit = uint64_t(1) << (plan.size() - 1 - number);
+        if (is_effect(pass)) {
+            sample.rounds.effects |= round_bit;
+        } else {
+            sample.rounds.resamples |= round_bit;
+            pass.tap_strides[0] = kTapsWords + max_taps(pass.resample.x, filter_of(pass.resample));
+            pass.tap_strides[1] = kTapsWords + max_taps(pass.resample.y, filter_of(pass.resample));
+            pass.taps[0] = allocate(size_t(pass.out.width) * pass.tap_strides[0] * sizeof(int32_t));
+            pass.taps[1] = allocate(size_t(pass.out.height) * pass.tap_strides[1] * sizeof(int32_t));
+        }
+        if (uses_levels(pass.effect.kind)) {
+            sample.rounds.levels |= round_bit;
+            pass.levels = allocate(sizeof(Levels));
         }
     }
-    sample.workspace_size = size;
+    return passes;
+}
+
+// Returns the first of the seek points that the sample needs for one of its rows of MCUs.
+const SeekPoint* points_of_row(const StagedJpeg& jpeg, const Sample& sample, int row) {
+    const Frame& frame = sample.frame;
+    return jpeg.points + size_t(sample.mcus.y + row) * frame.segments_x + sample.mcus.x / frame.segment_mcus;
+}
+
+// Chooses the bytes of the scan to upload: those of the sample's rows of MCUs, or else all of them.
+void choose_scan_bytes(Sample& sample, const StagedJpeg& jpeg, bool whole_scan) {
+    const SeekPoint last = whole_scan ? jpeg.points[size_t(sample.frame.mcus_y) * sample.frame.segments_x]
+                                      : points_of_row(jpeg, sample, sample.mcus.height - 1)[sample.segments_x];
+    sample.data_begin = whole_scan ? 0 : point_position(*points_of_row(jpeg, sample, 0)) / 8;
+    sample.data_end = (point_position(last) + 7) / 8 + 1;  // One more byte tells a last 0xFF from a marker.
+}
+
+size_t quant_bytes(const JpegHeader& header) { return header.frame.components * sizeof header.quant[0]; }
+
+bool has_tables(const JpegHeader& header, const Tables& tables) {
+    return same_tables(header.huffman, tables.huffman) &&
+           std::memcmp(header.quant, tables.quant, quant_bytes(header)) == 0;
 }
 
 }  // namespace
 
 size_t view_offset(const std::vector<Format>& formats, size_t view, int rows) {
     size_t offset = 0;
-    for (size_t v = 0; v < view; ++v) offset = round_up(offset, 256) + rows * image_bytes(formats[v]);
-    return view < formats.size() ? round_up(offset, 256) : offset;
+    for (size_t earlier = 0; earlier < view; ++earlier)
+        offset = round_up(offset, kViewAlignment) + rows * image_bytes(formats[earlier]);
+    return view < formats.size() ? round_up(offset, kViewAlignment) : offset;
 }
 
 size_t UploadBuffer::least_capacity(int rows, const std::vector<Format>& formats) {
     size_t size = descriptor_bytes(rows * int(formats.size()));
-    for (const Format& format : formats) size += rows * aligned(image_values(format));
+    for (const Format& format : formats) size += rows * finished_pixel_bytes(format);
     return size;
 }
 
@@ -66,17 +113,18 @@ UploadBuffer::UploadBuffer(uint8_t* memory, size_t capacity, int rows, std::vect
       used_(descriptor_bytes(count_)),
       spare_(int64_t(capacity - least_capacity(rows, formats_))) {
     if (spare_ < 0 || scratch_size < least_scratch(count_) || formats_[0].channels > 3)
-        throw std::invalid_argument("this batch cannot be staged in this memory");
+        throw std::invalid_argument("this batch cannot be uploaded from this memory");
     std::fill_n(failed_flags(memory), rows, 0);
 }
 
-bool UploadBuffer::take_room(int view, size_t size, size_t& at) {
-    const int64_t excess = int64_t(size) - int64_t(aligned(image_values(formats_[view])));
-    for (int64_t spare = spare_;;) {
+bool UploadBuffer::take_room(int view, size_t size, size_t& offset) {
+    // The sample gives up the room that was kept for its finished pixels.
+    const int64_t excess = int64_t(size) - int64_t(finished_pixel_bytes(formats_[view]));
+    int64_t spare = spare_;
+    do {
         if (spare < excess) return false;
-        if (spare_.compare_exchange_weak(spare, spare - excess)) break;
-    }
-    at = used_.fetch_add(size);
+    } while (!spare_.compare_exchange_weak(spare, spare - excess));
+    offset = used_.fetch_add(size);
     return true;
 }
 
@@ -85,108 +133,143 @@ bool UploadBuffer::add_jpeg(int view, int row, StagedJpeg& jpeg, const Plan& pla
     const JpegHeader& header = *jpeg.header;
     const Frame& frame = header.frame;
     const int index = view * rows_ + row;
-    Sample staged{};
-    staged.kind = Sample::kJpeg, staged.color = jpeg.color, staged.orientation = jpeg.orientation, staged.frame = frame;
-    staged.window = plan.window();
-    const Rect mcus = staged.mcus =
-        mcus_under(frame, stored_window(staged.window, frame.width, frame.height, jpeg.orientation));
-    std::vector<DevicePass> passes(plan.passes().size());
-    lay_out_workspace(staged, plan.passes(), passes.data());
-    set_erasures(staged, plan.erasures);
 
-    const int row_points = (staged.segments_x = ceil_div(mcus.width, frame.segment_mcus)) + 1;
-    const SeekPoint* first = jpeg.points + size_t(mcus.y) * frame.segments_x + mcus.x / frame.segment_mcus;
-    const bool whole = formats_.size() > 1;  // the views share one copy
-    const SeekPoint last = whole ? jpeg.points[size_t(frame.mcus_y) * frame.segments_x]
-                                 : first[size_t(mcus.height - 1) * frame.segments_x + row_points - 1];
-    staged.data_begin = whole ? 0 : point_position(*first) / 8;
-    staged.data_end = (point_position(last) + 7) / 8 + 1;  // one more byte, to tell a last 0xFF from a marker
-    if (staged.data_begin >= staged.data_end || staged.data_end > jpeg.scan_size ||
-        staged.workspace_size > workspace_limit_)
-        return false;
+    Sample sample{};
+    sample.kind = Sample::kJpeg;
+    sample.color = jpeg.color;
+    sample.orientation = jpeg.orientation;
+    sample.frame = frame;
+    sample.window = plan.window();
+    sample.mcus = mcus_under(frame, stored_window(sample.window, frame.width, frame.height, jpeg.orientation));
+    sample.segments_x = ceil_div(sample.mcus.width, frame.segment_mcus);
+    set_erasures(sample, plan.erasures);
+    const std::vector<DevicePass> passes = lay_out_workspace(sample, plan.passes());
+    choose_scan_bytes(sample, jpeg, formats_.size() > 1);  // Several views share one copy of the whole scan.
+    if (sample.data_begin >= sample.data_end || sample.data_end > jpeg.scan_size) return false;
+    if (sample.workspace_size > workspace_limit_) return false;
 
-    // An owner's tables are built in its own wave, so it has to come first.
-    const bool shared = recent.owner >= 0 && recent.owner < index &&
-                        same_tables(header.huffman, recent.tables.huffman) &&
-                        !std::memcmp(header.quant, recent.tables.quant, frame.components * sizeof header.quant[0]);
-    const size_t table_bytes = shared ? 0 : round_up(offsetof(Tables, huffman) + used_size(header.huffman), 8);
-    const size_t pass_bytes = passes.size() * sizeof(DevicePass);
-    const size_t head_bytes = aligned(table_bytes + pass_bytes + size_t(row_points) * mcus.height * sizeof(SeekPoint));
+    // The sample's room holds its tables, its passes, its seek points and then its part of the scan.
+    // An owner's look-up tables are built in its own wave, so only a later sample can share them.
+    const bool shares_tables = recent.owner >= 0 && recent.owner < index && has_tables(header, recent.tables);
     const bool needs_data = !jpeg.cached_scan && !jpeg.data;
-    size_t at;
-    if (!take_room(view, head_bytes + (needs_data ? aligned(staged.data_end - staged.data_begin) : 0), at))
-        return false;
+    const int points_per_row = sample.segments_x + 1;
+    const size_t table_bytes = shares_tables ? 0 : round_up(offsetof(Tables, huffman) + used_size(header.huffman), 8);
+    const size_t pass_bytes = passes.size() * sizeof(DevicePass);
+    const size_t point_bytes = size_t(points_per_row) * sample.mcus.height * sizeof(SeekPoint);
+    const size_t head_bytes = aligned(table_bytes + pass_bytes + point_bytes);
+    const size_t data_bytes = needs_data ? aligned(sample.data_end - sample.data_begin) : 0;
+    size_t offset;
+    if (!take_room(view, head_bytes + data_bytes, offset)) return false;
 
-    if (!shared) {
-        recent.offset = at, recent.owner = index;
-        std::memcpy(recent.tables.quant, header.quant, frame.components * sizeof header.quant[0]);
+    if (!shares_tables) {
+        recent.offset = offset;
+        recent.owner = index;
+        std::memcpy(recent.tables.quant, header.quant, quant_bytes(header));
         std::memcpy(&recent.tables.huffman, &header.huffman, used_size(header.huffman));
-        std::memcpy(memory_ + at, &recent.tables, table_bytes);
+        std::memcpy(memory_ + offset, &recent.tables, table_bytes);
     }
-    if (needs_data) jpeg.data = memory_ + at + head_bytes, jpeg.begin = staged.data_begin, jpeg.end = staged.data_end;
-    staged.tables = recent.offset, staged.table_owner = recent.owner;
-    staged.passes = at + table_bytes, staged.points = staged.passes + pass_bytes;
-    staged.data = jpeg.data ? jpeg.data - memory_ : 0;
-    staged.cached = jpeg.cached_scan ? jpeg.cached_scan + staged.data_begin : 0;
-    std::memcpy(memory_ + staged.passes, passes.data(), pass_bytes);
-    for (int y = 0; y < mcus.height; ++y)
-        std::copy_n(first + size_t(y) * frame.segments_x, row_points,
-                    reinterpret_cast<SeekPoint*>(memory_ + staged.points) + size_t(y) * row_points);
-    sample(index) = staged;
+    sample.tables = recent.offset;
+    sample.table_owner = recent.owner;
+
+    sample.passes = offset + table_bytes;
+    std::memcpy(memory_ + sample.passes, passes.data(), pass_bytes);
+
+    sample.points = sample.passes + pass_bytes;
+    SeekPoint* points = reinterpret_cast<SeekPoint*>(memory_ + sample.points);
+    for (int y = 0; y < sample.mcus.height; ++y)
+        std::copy_n(points_of_row(jpeg, sample, y), points_per_row, points + size_t(y) * points_per_row);
+
+    if (needs_data) {
+        jpeg.data = memory_ + offset + head_bytes;
+        jpeg.begin = sample.data_begin;
+        jpeg.end = sample.data_end;
+    }
+    sample.data = jpeg.data ? jpeg.data - memory_ : 0;
+    sample.cached = jpeg.cached_scan ? jpeg.cached_scan + sample.data_begin : 0;
+    sample_at(index) = sample;
     return true;
 }
 
 uint8_t* UploadBuffer::add_pixels(int view, int row, const std::vector<Erasure>& erasures) {
-    Sample& staged = sample(view * rows_ + row) = {};
-    staged.kind = Sample::kPixels, staged.rounds.effects = 1;
-    staged.data = used_.fetch_add(aligned(image_values(formats_[view])));
-    set_erasures(staged, erasures);
-    return memory_ + staged.data;
+    Sample& sample = sample_at(view * rows_ + row);
+    sample = {};
+    sample.kind = Sample::kPixels;
+    sample.rounds.effects = 1;  // That kernel stores finished pixels, in round 0.
+    sample.data = used_.fetch_add(finished_pixel_bytes(formats_[view]));
+    set_erasures(sample, erasures);
+    return memory_ + sample.data;
 }
 
 void UploadBuffer::add_nothing(int row) {
-    for (int index = row; index < count_; index += rows_) sample(index) = {};
+    for (int index = row; index < count_; index += rows_) sample_at(index) = {};
 }
 
 void UploadBuffer::seal() {
-    uint32_t *segments = first_segments(memory_, count_), *tiles = first_tiles(memory_, count_);
-    segments[0] = tiles[0] = 0;
-    size_t at = 0;
+    uint32_t* segments = first_segments(memory_, count_);
+    uint32_t* tiles = first_tiles(memory_, count_);
+    segments[0] = 0;
+    tiles[0] = 0;
+    size_t wave_bytes = 0;
     for (int index = 0; index < count_; ++index) {
-        Sample& staged = sample(index);
-        if (index % rows_ == 0 || at + staged.workspace_size > workspace_limit_)
-            waves_.push_back({index, index, {}}), at = 0;
-        staged.workspace = std::exchange(at, at + staged.workspace_size);
-        segments[index + 1] = segments[index] + staged.segments_x * staged.mcus.height;
-        tiles[index + 1] = tiles[index] + ceil_div(staged.window.width * staged.window.height, kTilePixels);
+        Sample& sample = sample_at(index);
+        const bool starts_view = index % rows_ == 0;
+        if (starts_view || wave_bytes + sample.workspace_size > workspace_limit_) {
+            waves_.push_back({index, index, {}});
+            wave_bytes = 0;
+        }
+        sample.workspace = wave_bytes;
+        wave_bytes += sample.workspace_size;
+        segments[index + 1] = segments[index] + sample.segments_x * sample.mcus.height;
+        tiles[index + 1] = tiles[index] + ceil_div(sample.window.width * sample.window.height, kTilePixels);
+
         Wave& wave = waves_.back();
         ++wave.last;
-        wave.rounds.stages |= staged.rounds.stages, wave.rounds.tables |= staged.rounds.tables;
-        wave.rounds.effects |= staged.rounds.effects;
+        wave.rounds.resamples |= sample.rounds.resamples;
+        wave.rounds.levels |= sample.rounds.levels;
+        wave.rounds.effects |= sample.rounds.effects;
     }
 }
 
-std::vector<Launch> UploadBuffer::launches(uint8_t* staging, uint8_t* scratch, uint8_t* out, const Mix& mix) const {
-    const uint32_t *segments = first_segments(memory_, count_), *tiles = first_tiles(memory_, count_);
-    std::vector<Launch> all;
+std::vector<Launch> UploadBuffer::launches(uint8_t* upload, uint8_t* scratch, uint8_t* out, const Mix& mix) const {
+    const uint32_t* segments = first_segments(memory_, count_);
+    const uint32_t* tiles = first_tiles(memory_, count_);
     Batch batch{};
+    batch.upload = upload;
+    batch.scratch = scratch;
+    batch.rows = rows_;
+    batch.count = count_;
+    batch.mix = mix;
+
+    std::vector<Launch> all;
     auto launch = [&](KernelId kernel, int64_t blocks) {
         if (blocks) all.push_back({kernel, int(blocks), batch});
     };
-    for (const auto& [first, last, rounds] : waves_) {
-        const int view = first / rows_, blocks = (last - first) * pass_blocks(formats_[view]);
-        batch = {staging,        scratch, out + view_offset(formats_, view, rows_), rows_, count_, first, last, 0,
-                 formats_[view], mix};
-        launch(kPrepare, (last - first) * kPrepareBlocks);
-        launch(kDecodeSegments, ceil_div(int(segments[last] - segments[first]), kThreads));
-        launch(kConvertColor, tiles[last] - tiles[first]);
-        for (batch.round = kDevicePasses; batch.round--;) {
-            if (rounds.tables >> batch.round & 1) launch(kCountLevels, blocks), launch(kBuildTables, last - first);
-            if (rounds.stages >> batch.round & 1) launch(kRunStages, blocks);
-            if (rounds.effects >> batch.round & 1) launch(kRunEffects, blocks);
+    for (const Wave& wave : waves_) {
+        const int view = wave.first / rows_;
+        const int samples = wave.last - wave.first;
+        batch.out = out + view_offset(formats_, view, rows_);
+        batch.format = formats_[view];
+        batch.first = wave.first;
+        batch.last = wave.last;
+        batch.round = 0;
+        launch(kPrepare, samples * kPrepareBlocks);
+        launch(kDecodeSegments, ceil_div(int(segments[wave.last] - segments[wave.first]), kThreads));
+        launch(kConvertColor, tiles[wave.last] - tiles[wave.first]);
+
+        const int blocks = samples * pass_blocks(batch.format);
+        for (int round = kDevicePasses - 1; round >= 0; --round) {
+            batch.round = round;
+            if (in_round(wave.rounds.levels, round)) {
+                launch(kCountLevels, blocks);
+                launch(kBuildTables, samples);
+            }
+            if (in_round(wave.rounds.resamples, round)) launch(kRunResamples, blocks);
+            if (in_round(wave.rounds.effects, round)) launch(kRunEffects, blocks);
         }
     }
-    launch(kMixImages, (int64_t(mix.box.width) * mix.box.height * batch.format.channels + kThreads - 1) / kThreads);
+    // A batch that is mixed has only one view.
+    const int64_t mixed_values = int64_t(mix.box.width) * mix.box.height * batch.format.channels;
+    launch(kMixImages, (mixed_values + kThreads - 1) / kThreads);
     return all;
 }
 
@@ -195,8 +278,10 @@ void run_on_host(const Launch& launch) {
         int16_t coefficients[64];
         decode_segments<1>(batch, block, thread, coefficients);
     };
-    void (*const kernels[])(const Batch&, int, int) = {prepare,      decode,          convert_color,  count_levels,
-                                                       build_tables, run_pass<false>, run_pass<true>, mix_images};
+    // These are in the order of KernelId.
+    using Kernel = void (*)(const Batch&, int block, int thread);
+    const Kernel kernels[] = {prepare,      decode,          convert_color,  count_levels,
+                              build_tables, run_pass<false>, run_pass<true>, mix_images};
     for (int block = 0; block < launch.blocks; ++block)
         for (int thread = 0; thread < kThreads; ++thread) kernels[launch.kernel](launch.batch, block, thread);
 }

@@ -1,4 +1,4 @@
-// Fills the staging memory of kernels/batch.cuh, and says which kernels to launch on it.
+// Fills the upload buffer that kernels/batch.cuh describes, and says which kernels to launch on it.
 #pragma once
 
 #include <atomic>
@@ -10,13 +10,14 @@
 
 namespace recio {
 
+// recio/decode/_gpu.py lists the kernels' names in this order.
 enum KernelId : int {
     kPrepare,
     kDecodeSegments,
     kConvertColor,
     kCountLevels,
     kBuildTables,
-    kRunStages,
+    kRunResamples,
     kRunEffects,
     kMixImages
 };
@@ -27,10 +28,10 @@ struct Launch {
     Batch batch;
 };
 
-// Where a view's images start in the memory of a batch of `rows`. One past the last view gives its size.
+// Returns where a view's images start in the memory of a batch of `rows`. One past the last view gives the total size.
 size_t view_offset(const std::vector<Format>& formats, size_t view, int rows);
 
-// One record's JPEG, for as many views as are staged from it.
+// One record's JPEG, for as many views as are made from it.
 struct StagedJpeg {
     const JpegHeader* header;
     size_t scan_size;
@@ -41,17 +42,18 @@ struct StagedJpeg {
 
     // Once `data` is set, the caller has to copy scan bytes `begin` to `end` - 1 there.
     uint8_t* data = nullptr;
-    uint32_t begin = 0, end = 0;
+    uint32_t begin = 0;
+    uint32_t end = 0;
 };
 
-// Workers fill different rows at once. Every sample can always be staged as finished pixels, so a JPEG that
-// does not fit the staging or the scratch memory is simply decoded by the CPU.
+// Workers fill different rows at once. There is always room for every sample as finished pixels, so a JPEG that
+// does not fit the buffer or the scratch memory is simply decoded by the CPU.
 class UploadBuffer {
 public:
-    // A worker's last staged tables, which its next JPEG of the same batch may share.
+    // The tables that a worker added last, which its next JPEG of the same batch may share.
     struct Recent {
         uint64_t offset = 0;
-        int owner = -1;
+        int owner = -1;  // Set this to -1 to forget them.
         Tables tables;
     };
 
@@ -60,34 +62,38 @@ public:
     static size_t least_capacity(int rows, const std::vector<Format>& formats);
     static size_t least_scratch(int samples) { return size_t(samples) * kLookupSlotBytes; }
 
-    // False if it does not fit. With several views, the points must cover the whole image.
+    // Returns false if it does not fit. With several views, the points must cover the whole image.
     bool add_jpeg(int view, int row, StagedJpeg& jpeg, const Plan& plan, Recent& recent);
     // Returns where the finished image goes, as CHW bytes.
     uint8_t* add_pixels(int view, int row, const std::vector<Erasure>& erasures);
+    // Leaves all views of a row that has failed unwritten.
     void add_nothing(int row);
     void ask_for_redo(int row) { failed_flags(memory_)[row] = 1; }
 
-    // Called once, after the last row: places the workspaces, in as many waves as the scratch memory needs.
+    // Call this once, after the last row. It places the workspaces, in as many waves as the scratch memory needs.
     void seal();
     size_t used() const { return used_; }
-    std::vector<Launch> launches(uint8_t* staging, uint8_t* scratch, uint8_t* out, const Mix& mix) const;
+    // The addresses are the device's: of its copy of this buffer, of its scratch memory, and of the batch.
+    std::vector<Launch> launches(uint8_t* upload, uint8_t* scratch, uint8_t* out, const Mix& mix) const;
 
 private:
+    // Samples `first` to `last` - 1 of one view, whose workspaces fit the scratch memory together.
     struct Wave {
         int first, last;
         Rounds rounds;
     };
 
-    Sample& sample(int index) const { return samples_of(memory_, count_)[index]; }
-    // False if that would leave too little for the samples still to come.
-    bool take_room(int view, size_t size, size_t& at);
+    Sample& sample_at(int index) const { return samples_of(memory_, count_)[index]; }
+    // Returns false if that would leave too little for the samples still to come.
+    bool take_room(int view, size_t size, size_t& offset);
 
     uint8_t* const memory_;
     const std::vector<Format> formats_;
-    const int rows_, count_;
+    const int rows_;
+    const int count_;  // of samples, in all views
     const size_t workspace_limit_;
     std::atomic<size_t> used_;
-    std::atomic<int64_t> spare_;  // beyond the finished pixels of the samples still to come
+    std::atomic<int64_t> spare_;  // the bytes left beyond the finished pixels of the samples still to come
     std::vector<Wave> waves_;
 };
 

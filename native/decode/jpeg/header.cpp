@@ -7,27 +7,32 @@
 namespace recio {
 namespace {
 
-int big_endian(const uint8_t* p) { return p[0] << 8 | p[1]; }
+int big_endian(const uint8_t* bytes) { return bytes[0] << 8 | bytes[1]; }
+int high_nibble(uint8_t byte) { return byte >> 4; }
+int low_nibble(uint8_t byte) { return byte & 15; }
 
 bool starts_with(Bytes bytes, const char* prefix, size_t length) {
     return bytes.size >= length && std::memcmp(bytes.data, prefix, length) == 0;
 }
 
-// The orientation tag of the first directory of a TIFF structure; 0 if it has none.
+// Returns the orientation tag in the first directory of a TIFF structure, or 0 if it has none.
 int exif_orientation(Bytes tiff) {
+    constexpr uint32_t kOrientationTag = 0x0112;
+    constexpr uint32_t kLongType = 4;
+    constexpr size_t kEntrySize = 12;  // a tag, a type, a count and a value
     if (tiff.size < 8) return 0;
-    const bool little = tiff.data[0] == 'I';
+    const bool little_endian = tiff.data[0] == 'I';
     auto number = [&](size_t at, int width) {
         uint32_t value = 0;
-        for (int i = 0; i < width; ++i) value = value << 8 | tiff.data[at + (little ? width - 1 - i : i)];
+        for (int i = 0; i < width; ++i) value = value << 8 | tiff.data[at + (little_endian ? width - 1 - i : i)];
         return value;
     };
     const size_t directory = number(4, 4);
     if (directory > tiff.size - 2) return 0;
-    size_t at = directory + 2;
-    for (uint32_t left = number(directory, 2); left && at + 12 <= tiff.size; --left, at += 12) {
-        if (number(at, 2) != 0x0112) continue;
-        const uint32_t value = number(at + 8, number(at + 2, 2) == 4 ? 4 : 2);
+    const size_t end = directory + 2 + number(directory, 2) * kEntrySize;
+    for (size_t entry = directory + 2; entry < end && entry + kEntrySize <= tiff.size; entry += kEntrySize) {
+        if (number(entry, 2) != kOrientationTag) continue;
+        const uint32_t value = number(entry + 8, number(entry + 2, 2) == kLongType ? 4 : 2);
         return value >= 1 && value <= 8 ? int(value) : 1;
     }
     return 0;
@@ -36,34 +41,57 @@ int exif_orientation(Bytes tiff) {
 // Whether XMP metadata gives an orientation that turns or mirrors the image.
 bool xmp_turns(Bytes xmp) {
     const std::string_view text(reinterpret_cast<const char*>(xmp.data), xmp.size);
-    for (const std::string_view key : {"tiff:Orientation=\"", "tiff:Orientation>"})
-        if (const size_t at = text.find(key); at != text.npos && text.substr(at + key.size(), 1) > "1") return true;
+    for (const std::string_view key : {"tiff:Orientation=\"", "tiff:Orientation>"}) {
+        const size_t at = text.find(key);
+        if (at != text.npos && text.substr(at + key.size(), 1) > "1") return true;
+    }
     return false;
 }
 
-// `spec` is 16 counts and then the symbols.
-bool make_table(const uint8_t* spec, bool dc, HuffmanTable& table) {
+// `stored` is the table as the file has it: how many codes there are of each of 16 lengths, and then the symbols.
+bool make_table(const uint8_t* stored, bool is_dc, HuffmanTable& table) {
     table = {};
-    int code = 0, total = 0;
-    for (int length = 1; length <= 16; ++length, code <<= 1) {
+    int code = 0;
+    int total = 0;
+    for (int length = 1; length <= 16; ++length) {
         table.offset[length] = total - code;
-        code += spec[length - 1];
-        total += spec[length - 1];
-        if (code >= 1 << length) return false;  // the all-ones code is reserved
+        code += stored[length - 1];
+        total += stored[length - 1];
+        if (code >= 1 << length) return false;  // The code of all ones is reserved.
         table.limit[length] = uint32_t(code) << (16 - length);
+        code <<= 1;
     }
-    std::memcpy(table.values, spec + 16, total);
-    for (int i = 0; dc && i < total; ++i)
-        if (table.values[i] > 15) return false;
+    std::memcpy(table.values, stored + 16, total);
+    if (is_dc) {
+        for (int i = 0; i < total; ++i)
+            if (table.values[i] > 15) return false;
+    }
     return true;
 }
 
-const auto kNatural = [] {
+const auto kNaturalOrder = [] {
     std::array<uint8_t, 64> order;
     for (int k = 0; k < 64; ++k) order[k] = uint8_t(natural_order(k));
     return order;
 }();
 
+// The first byte of a stored table has 0 or 1 in its high nibble, and an id from 0 to 3 in its low one.
+bool is_table_start(uint8_t byte) { return !(byte & ~0x13); }
+
+// A component as the frame's header lists it.
+struct FrameComponent {
+    uint8_t id;
+    uint8_t sampling;  // x in the high nibble and y in the low one
+    uint8_t quant_table;
+};
+
+// A component as the scan's header lists it.
+struct ScanComponent {
+    uint8_t id;
+    uint8_t huffman_tables;  // DC in the high nibble and AC in the low one
+};
+
+// Takes an image's segments in order. It keeps pointers into them, and each method returns false to refuse the image.
 class Parser {
 public:
     explicit Parser(JpegHeader& header) : header_(header), frame_(header.frame) {
@@ -71,129 +99,170 @@ public:
         header_.orientation = 1;
     }
 
-    // False to refuse the image.
     bool take(int marker, Bytes body) {
         switch (marker) {
-            case 0xC0:
-            case 0xC1:
+            case kBaselineFrame:
+            case kExtendedFrame:
                 return take_frame(body);
-            case 0xC4:
+            case kHuffmanTables:
                 return take_huffman(body);
-            case 0xDB:
+            case kQuantTables:
                 return take_quant(body);
-            case 0xDA:
+            case kStartOfScan:
                 return take_scan(body);
-            case 0xDD:
-                if (body.size == 2) frame_.restart_interval = big_endian(body.data);
-                return body.size == 2;
-            case 0xE0:
-                jfif_ |= body.size >= 14 && starts_with(body, "JFIF\0", 5);
+            case kRestartInterval:
+                if (body.size != 2) return false;
+                frame_.restart_interval = big_endian(body.data);
                 return true;
-            case 0xE1:
-                if (!exif_ && starts_with(body, "Exif\0\0", 6)) {
-                    exif_ = true;
-                    exif_tag_ = exif_orientation({body.data + 6, body.size - 6});
-                    header_.orientation = greater(exif_tag_, 1);
-                }
-                xmp_turns_ |= starts_with(body, "http://ns.adobe.com/xap/1.0/", 29) && xmp_turns(body);
+            case kApp0:
+                has_jfif_ |= body.size >= 14 && starts_with(body, "JFIF\0", 5);
                 return true;
-            case 0xEE:
+            case kApp1:
+                note_orientation(body);
+                return true;
+            case kApp14:
                 if (body.size >= 12 && starts_with(body, "Adobe", 5)) adobe_transform_ = body.data[11];
                 return true;
             default:
-                return (marker >= 0xE0 && marker <= 0xEF) || marker == 0xFE;
+                return (marker >= kApp0 && marker <= kApp15) || marker == kComment;
         }
     }
 
 private:
+    enum TableClass { kDc, kAc };
+
+    void note_orientation(Bytes body) {
+        if (!has_exif_ && starts_with(body, "Exif\0\0", 6)) {
+            has_exif_ = true;
+            exif_tag_ = exif_orientation({body.data + 6, body.size - 6});
+            header_.orientation = greater(exif_tag_, 1);
+        }
+        xmp_turns_ |= starts_with(body, "http://ns.adobe.com/xap/1.0/", 29) && xmp_turns(body);
+    }
+
     bool take_frame(Bytes body) {
-        const uint8_t* p = body.data;
-        if (components_ || body.size < 6 || p[0] != 8) return false;
-        const int count = frame_.components = p[5];
-        if ((count != 1 && count != 3) || body.size != size_t(6 + 3 * count)) return false;
-        components_ = p + 6;
-        frame_.height = big_endian(p + 1);
-        frame_.width = big_endian(p + 3);
+        if (components_ || body.size < 6) return false;
+        const int precision = body.data[0];
+        frame_.height = big_endian(body.data + 1);
+        frame_.width = big_endian(body.data + 3);
+        frame_.components = body.data[5];
+        const bool is_gray = frame_.components == 1;
+        if (precision != 8 || (!is_gray && frame_.components != 3)) return false;
+        if (body.size != 6 + frame_.components * sizeof(FrameComponent)) return false;
+        components_ = reinterpret_cast<const FrameComponent*>(body.data + 6);
+
         const int64_t pixels = int64_t(frame_.width) * frame_.height;
         if (pixels == 0 || pixels > kMaxPixels || greater(frame_.width, frame_.height) > kMaxJpegSide) return false;
-        const int h = p[7] >> 4, v = p[7] & 15, most = count == 1 ? 4 : 2;
-        if (h < 1 || v < 1 || h > most || v > most) return false;
-        if (count == 3 && (p[10] != 0x11 || p[13] != 0x11 || p[6] == p[9] || p[6] == p[12] || p[9] == p[12]))
-            return false;
-        frame_.h = count == 1 ? 1 : h;  // a lone component is not interleaved, whatever its factors
-        frame_.v = count == 1 ? 1 : v;
-        frame_.mcus_x = ceil_div(frame_.width, 8 * frame_.h);
-        frame_.mcus_y = ceil_div(frame_.height, 8 * frame_.v);
-        frame_.segment_mcus = count == 1 ? 8 : 4 / frame_.h;
+
+        const int sampling_x = high_nibble(components_[0].sampling);
+        const int sampling_y = low_nibble(components_[0].sampling);
+        if (lesser(sampling_x, sampling_y) < 1 || greater(sampling_x, sampling_y) > (is_gray ? 4 : 2)) return false;
+        if (!is_gray && !has_usual_chroma()) return false;
+
+        // A lone component is not interleaved, whatever its factors say.
+        frame_.sampling_x = is_gray ? 1 : sampling_x;
+        frame_.sampling_y = is_gray ? 1 : sampling_y;
+        frame_.mcus_x = ceil_div(frame_.width, 8 * frame_.sampling_x);
+        frame_.mcus_y = ceil_div(frame_.height, 8 * frame_.sampling_y);
+        frame_.segment_mcus = is_gray ? 8 : 4 / frame_.sampling_x;
         frame_.segments_x = ceil_div(frame_.mcus_x, frame_.segment_mcus);
         return true;
     }
 
+    // Whether Cb and Cr have one block in each MCU, and the three components can be told apart.
+    bool has_usual_chroma() const {
+        const FrameComponent& y = components_[0];
+        const FrameComponent& cb = components_[1];
+        const FrameComponent& cr = components_[2];
+        return cb.sampling == 0x11 && cr.sampling == 0x11 && y.id != cb.id && y.id != cr.id && cb.id != cr.id;
+    }
+
     bool take_huffman(Bytes body) {
         for (size_t at = 0; at < body.size;) {
-            const uint8_t* p = body.data + at;
-            if (body.size - at < 17 || (p[0] & ~0x13)) return false;
-            size_t total = 0;
-            for (int i = 1; i <= 16; ++i) total += p[i];
-            at += 17 + total;
-            if (total > 256 || at > body.size) return false;
-            huffman_[p[0] >> 4][p[0] & 3] = p + 1;
+            const uint8_t* table = body.data + at;
+            if (body.size - at < 17 || !is_table_start(table[0])) return false;
+            size_t symbols = 0;
+            for (int length = 1; length <= 16; ++length) symbols += table[length];
+            at += 17 + symbols;
+            if (symbols > 256 || at > body.size) return false;
+            stored_huffman_[high_nibble(table[0])][low_nibble(table[0])] = table + 1;
         }
         return true;
     }
 
     bool take_quant(Bytes body) {
         for (size_t at = 0; at < body.size;) {
-            const uint8_t* p = body.data + at;
-            at += p[0] >> 4 ? 129 : 65;
-            if ((p[0] & ~0x13) || at > body.size) return false;
-            quant_[p[0] & 3] = p;
+            const uint8_t* table = body.data + at;
+            const bool has_16_bits = high_nibble(table[0]);
+            at += 1 + (has_16_bits ? 128 : 64);
+            if (!is_table_start(table[0]) || at > body.size) return false;
+            stored_quant_[low_nibble(table[0])] = table;
         }
         return true;
     }
 
+    // This is libjpeg's rule.
     bool is_ycbcr() const {
-        if (jfif_) return true;
+        if (has_jfif_) return true;
         if (adobe_transform_ >= 0) return adobe_transform_ != 0;
-        return !(components_[0] == 'R' && components_[3] == 'G' && components_[6] == 'B');
+        return !(components_[0].id == 'R' && components_[1].id == 'G' && components_[2].id == 'B');
     }
 
     bool take_scan(Bytes body) {
+        if (xmp_turns_ && !exif_tag_) return false;  // Pillow then follows the XMP, and OpenCV does not.
         const int count = frame_.components;
-        const uint8_t* p = body.data;
-        if (xmp_turns_ && !exif_tag_) return false;  // Pillow then follows the XMP, and OpenCV does not
-        if (!components_ || body.size != size_t(4 + 2 * count) || p[0] != count) return false;
-        if (std::memcmp(p + 1 + 2 * count, "\x00\x3F\x00", 3) != 0 || (count == 3 && !is_ycbcr())) return false;
-        for (int c = 0; c < count; ++c) {
-            const uint8_t* component = components_ + 3 * c;
-            if (p[1 + 2 * c] != component[0] || component[2] > 3 || !quant_[component[2]]) return false;
-            const uint8_t* table = quant_[component[2]];
-            for (int k = 0; k < 64; ++k)
-                header_.quant[c][kNatural[k]] = uint16_t(table[0] >> 4 ? big_endian(table + 1 + 2 * k) : table[1 + k]);
-        }
+        if (!components_ || body.size != 4 + count * sizeof(ScanComponent) || body.data[0] != count) return false;
+        const bool has_all_coefficients = std::memcmp(body.data + body.size - 3, "\x00\x3F\x00", 3) == 0;
+        if (!has_all_coefficients || (count == 3 && !is_ycbcr())) return false;
+
+        const ScanComponent* scan = reinterpret_cast<const ScanComponent*>(body.data + 1);
+        for (int component = 0; component < count; ++component)
+            if (scan[component].id != components_[component].id || !load_quant(component)) return false;
+
+        header_.huffman.count = 0;
+        if (!load_huffman(scan, kDc, frame_.dc_table)) return false;
+        header_.huffman.dc_count = header_.huffman.count;
+        return load_huffman(scan, kAc, frame_.ac_table);
+    }
+
+    bool load_quant(int component) {
+        const int id = components_[component].quant_table;
+        if (id > 3 || !stored_quant_[id]) return false;
+        const bool has_16_bits = high_nibble(stored_quant_[id][0]);
+        const uint8_t* values = stored_quant_[id] + 1;
+        for (int k = 0; k < 64; ++k)
+            header_.quant[component][kNaturalOrder[k]] = uint16_t(has_16_bits ? big_endian(values + 2 * k) : values[k]);
+        return true;
+    }
+
+    // Appends the tables of one class that the scan uses to the header's set, and writes each component's index there.
+    bool load_huffman(const ScanComponent* scan, TableClass table_class, uint8_t* indices) {
         HuffmanSet& set = header_.huffman;
-        set.count = 0;
-        for (int ac = 0; ac < 2; ++ac) {
-            int slots[4] = {-1, -1, -1, -1};
-            for (int c = 0; c < count; ++c) {
-                const int id = ac ? p[2 + 2 * c] & 15 : p[2 + 2 * c] >> 4;
-                if (id > 3 || !huffman_[ac][id]) return false;
-                if (slots[id] < 0 && !make_table(huffman_[ac][id], !ac, set.tables[slots[id] = set.count++]))
-                    return false;
-                (ac ? frame_.ac_table : frame_.dc_table)[c] = uint8_t(slots[id]);
+        int index_of_id[4] = {-1, -1, -1, -1};
+        for (int component = 0; component < frame_.components; ++component) {
+            const uint8_t ids = scan[component].huffman_tables;
+            const int id = table_class == kDc ? high_nibble(ids) : low_nibble(ids);
+            if (id > 3 || !stored_huffman_[table_class][id]) return false;
+            if (index_of_id[id] < 0) {
+                index_of_id[id] = set.count++;
+                HuffmanTable& table = set.tables[index_of_id[id]];
+                if (!make_table(stored_huffman_[table_class][id], table_class == kDc, table)) return false;
             }
-            if (!ac) set.dc_count = set.count;
+            indices[component] = uint8_t(index_of_id[id]);
         }
         return true;
     }
 
     JpegHeader& header_;
     Frame& frame_;
-    const uint8_t* components_ = nullptr;  // id, sampling and quantisation table of each
-    const uint8_t* huffman_[2][4] = {};
-    const uint8_t* quant_[4] = {};
-    bool jfif_ = false, exif_ = false, xmp_turns_ = false;
-    int adobe_transform_ = -1, exif_tag_ = 0;
+    const FrameComponent* components_ = nullptr;
+    const uint8_t* stored_huffman_[2][4] = {};  // by class and id
+    const uint8_t* stored_quant_[4] = {};       // by id
+    bool has_jfif_ = false;
+    bool has_exif_ = false;
+    bool xmp_turns_ = false;
+    int adobe_transform_ = -1;  // -1 without an Adobe segment
+    int exif_tag_ = 0;
 };
 
 }  // namespace
@@ -201,17 +270,18 @@ private:
 bool parse_header(Bytes image, JpegHeader& header) {
     if (!starts_with(image, "\xFF\xD8", 2)) return false;
     Parser parser(header);
-    for (size_t at = 2; image.size - at >= 4 && image.data[at] == 0xFF;) {
+    size_t at = 2;
+    while (image.size - at >= 4 && image.data[at] == 0xFF) {
         const int marker = image.data[at + 1];
-        if (marker == 0xFF) {  // fill byte
+        if (marker == kFillByte) {
             ++at;
             continue;
         }
-        const size_t length = big_endian(image.data + at + 2);
+        const size_t length = big_endian(image.data + at + 2);  // It counts its own two bytes.
         if (length < 2 || length > image.size - at - 2) return false;
         if (!parser.take(marker, {image.data + at + 4, length - 2})) return false;
         at += 2 + length;
-        if (marker == 0xDA) {
+        if (marker == kStartOfScan) {
             header.scan_offset = at;
             return true;
         }
@@ -222,8 +292,9 @@ bool parse_header(Bytes image, JpegHeader& header) {
 bool same_tables(const HuffmanSet& a, const HuffmanSet& b) { return std::memcmp(&a, &b, used_size(a)) == 0; }
 
 bool same_layout(const Frame& a, const Frame& b) {
-    return a.h == b.h && a.v == b.v && a.components == b.components && !std::memcmp(a.dc_table, b.dc_table, 3) &&
-           !std::memcmp(a.ac_table, b.ac_table, 3);
+    return a.sampling_x == b.sampling_x && a.sampling_y == b.sampling_y && a.components == b.components &&
+           std::memcmp(a.dc_table, b.dc_table, sizeof a.dc_table) == 0 &&
+           std::memcmp(a.ac_table, b.ac_table, sizeof a.ac_table) == 0;
 }
 
 }  // namespace recio

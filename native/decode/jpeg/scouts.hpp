@@ -1,4 +1,4 @@
-// Finding where blocks start, in several parts of a stream at once.
+// Finds where blocks start, in several parts of a stream at once.
 //
 // Walking one stream is a chain of dependent loads, so a core has room to walk several in lockstep. Each
 // scout starts at an arbitrary bit as if an MCU began there. It is wrong at first, but Huffman codes
@@ -14,7 +14,7 @@
 
 namespace recio {
 
-// Not thread-safe; one per walker.
+// Each walker has its own, since it is not thread-safe.
 class Scouts {
 public:
     // Scouts may read this many bytes past the part that they are sent to.
@@ -30,17 +30,19 @@ public:
 
     // Replaces the trails by ones that cover about `bits` from `position`. Returns where they end.
     uint32_t explore(const uint8_t* stream, uint32_t position, uint32_t bits);
-    void forget() { current_ = kScouts; }
+    void forget() { current_trail_ = kScouts; }
 
-    // The starts of the `count` well-formed blocks at `position`, an MCU's start, and of the next block.
-    // Null if no trail has them. Positions must not decrease.
+    // Returns the starts of the `count` well-formed blocks at `position`, and of the block after them, or null if no
+    // trail has them. `position` must be an MCU's start, and must not decrease from one call to the next.
     const uint32_t* follow(uint32_t position, int count);
 
 private:
-    static constexpr uint32_t kLeastBits = 1 << 15, kMostBits = 1 << 21;
-    static constexpr uint32_t kOverlapBits = 2048;  // by then the next scout has usually synchronised
+    static constexpr uint32_t kLeastBits = 1 << 15;
+    static constexpr uint32_t kMostBits = 1 << 21;
+    // A scout goes this far into the next one's share. By then that one has usually synchronised.
+    static constexpr uint32_t kOverlapBits = 2048;
 
-    // Deals with what stopped a lane. False once it has passed `limit`.
+    // Deals with what stopped a lane. Returns false once the lane has passed `limit`.
     bool resume(int lane, const uint8_t* stream, uint32_t limit, std::vector<uint32_t>& trail);
 
     const SimdOps& simd_;
@@ -48,9 +50,10 @@ private:
     std::unique_ptr<ScoutLanes> lanes_;
     Frame layout_{};
     int mcu_blocks_ = 0;
-    std::vector<uint32_t> trails_[kScouts];  // block starts, from what a scout took for an MCU's
-    int current_ = kScouts;                  // the first trail that `follow` has not left behind
-    size_t at_ = 0;                          // and its place there
+    // A trail lists where blocks start, beginning with one that the scout took for the first of an MCU.
+    std::vector<uint32_t> trails_[kScouts];
+    int current_trail_ = kScouts;  // the first that `follow` has not left behind
+    size_t place_in_trail_ = 0;
 };
 
 }  // namespace recio

@@ -8,20 +8,20 @@
 
 namespace recio {
 
-// Not thread-safe; one per worker.
+// Each worker has its own, since it is not thread-safe.
 class Walker {
 public:
     explicit Walker(const SimdOps& simd) : simd_(simd), scouts_(simd) {}
 
-    // Walks the first `rows` rows of MCUs. Returns their seek points and one more for where they end, valid
-    // until the next call. Null if those rows are malformed or the scan does not close with an end-of-image.
+    // Walks the first `rows` rows of MCUs. Returns their seek points, and one more for where they end. They stay
+    // valid until the next call. Returns null if those rows are malformed, or if no end-of-image closes the scan.
     const SeekPoint* walk(const JpegHeader& header, Bytes scan, int rows);
 
 private:
     void load_tables(const HuffmanSet& set);
     // Sends the scouts over about `bits` from `position`, and returns where their trails end.
     uint32_t explore(const Frame& frame, uint32_t position, uint32_t bits);
-    // SimdOps::walk, along a trail if there is one.
+    // Does what SimdOps::walk does, but along a scout's trail if there is one.
     bool advance(const Frame& frame, uint32_t end, int count, uint32_t& position, int* dc);
 
     const SimdOps& simd_;

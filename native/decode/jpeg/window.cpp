@@ -5,13 +5,34 @@
 namespace recio {
 namespace {
 
-constexpr int kTrapTable = kMaxTables << kLookupBits;
-constexpr int kMargin = 64;  // bytes before each row of samples
+constexpr int kTrapTable = kMaxTables;  // All its lengths are 0, so a lane leaves the loop there.
+constexpr int kRowMargin = 64;          // bytes before each row of samples
 
-// A run's coefficients are stored by strips: each row of luma blocks, then Cb, then Cr.
-// Returns the first block of a strip in a run of `mcus`.
+uint16_t first_entry(int table) { return uint16_t(table << kLookupBits); }
+
+// A run's coefficients are stored in strips: one for each row of luma blocks, then one for Cb and one for Cr.
+// Returns the first block of a strip, in a run of `mcus`.
 int strip_start(const Frame& frame, int mcus, int strip) {
-    return mcus * (lesser(strip, frame.v) * frame.h + greater(strip - frame.v, 0));
+    return mcus * (lesser(strip, frame.sampling_y) * frame.sampling_x + greater(strip - frame.sampling_y, 0));
+}
+
+// Returns which block of the strips holds block `block` of MCU `mcu`, in a run of `mcus`.
+int block_in_strips(const Frame& frame, int mcus, int mcu, int block) {
+    const int component = component_of_block(block, luma_blocks_per_mcu(frame));
+    if (component) return strip_start(frame, mcus, frame.sampling_y + component - 1) + mcu;
+    return strip_start(frame, mcus, block / frame.sampling_x) + mcu * frame.sampling_x + block % frame.sampling_x;
+}
+
+// Fills the `span` entries that begin with one code.
+void load_code(Lanes& lanes, int entry, int span, int code, int length, const Symbol& symbol) {
+    std::memset(lanes.negated_length + entry, -(length + symbol.size), span);
+    std::memset(lanes.end_of_block + entry, symbol.ends_block ? 63 : 0, span);
+    std::memset(lanes.advance + entry, symbol.advance, span);
+    // The bias takes the code off the top of the value's bits. If the value begins with 0, it also makes it negative.
+    const int positive_bias = -(code << symbol.size);
+    const int negative_bias = positive_bias + 1 - (1 << symbol.size);
+    std::fill_n(lanes.bias + entry, span / 2, uint16_t(negative_bias));
+    std::fill_n(lanes.bias + entry + span / 2, span - span / 2, uint16_t(positive_bias));
 }
 
 }  // namespace
@@ -22,21 +43,18 @@ void WindowDecoder::load_tables(const HuffmanSet& set) {
     if (same_tables(set, tables_)) return;
     std::memcpy(&tables_, &set, used_size(set));
     Lanes& lanes = *lanes_;
-    for (int t = 0; t < set.count; ++t) {
-        const HuffmanTable& table = set.tables[t];
-        const int base = t << kLookupBits;
+    for (int number = 0; number < set.count; ++number) {
+        const HuffmanTable& table = set.tables[number];
+        const int base = first_entry(number);
         std::memset(lanes.negated_length + base, 0, 1 << kLookupBits);
-        for (int length = 1, value = 0, at = 0; length <= kLookupBits; ++length) {
+        const uint8_t* next_value = table.values;
+        int at = 0;
+        for (int length = 1; length <= kLookupBits; ++length) {
             const int span = 1 << (kLookupBits - length);
             for (; uint32_t(at) << (16 - kLookupBits) < table.limit[length]; at += span) {
-                const Symbol symbol = read_symbol(table.values[value++], t < set.dc_count);
-                if (symbol.size && span == 1) continue;  // no room for the sign bit
-                const int entry = base + at, positive = -((at / span) << symbol.size);
-                std::memset(lanes.negated_length + entry, -(length + symbol.size), span);
-                std::memset(lanes.end_of_block + entry, symbol.ends_block ? 63 : 0, span);
-                std::memset(lanes.advance + entry, symbol.advance, span);
-                std::fill_n(lanes.bias + entry, span / 2, uint16_t(positive + 1 - (1 << symbol.size)));
-                std::fill_n(lanes.bias + entry + span / 2, span - span / 2, uint16_t(positive));
+                const Symbol symbol = read_symbol(*next_value++, number < set.dc_count);
+                if (symbol.size && span == 1) continue;  // The value's sign does not fit, so this is a long code.
+                load_code(lanes, base + at, span, at / span, length, symbol);
             }
         }
     }
@@ -46,111 +64,145 @@ void WindowDecoder::load_layout() {
     const Frame& frame = frame_;
     if (same_layout(frame, layout_)) return;
     layout_ = frame;
-    const int group = simd_.lanes, luma_blocks = frame.h * frame.v;
     run_mcus_ = kRunSegments * frame.segment_mcus;
-    mcu_blocks_ = luma_blocks + frame.components - 1;
-    uint16_t within[64];
-    for (int k = 0; k < 64; ++k) within[k] = uint16_t(place_in_group(group, 0, natural_order(k)));
+    mcu_blocks_ = blocks_per_mcu(frame);
+
+    const int group = simd_.lanes;
+    uint16_t place_in_block[64];
+    for (int k = 0; k < 64; ++k) place_in_block[k] = uint16_t(place_in_group(group, 0, natural_order(k)));
+
     Lanes& lanes = *lanes_;
     int index = 0;
     for (int mcu = 0; mcu < run_mcus_; ++mcu) {
-        for (int b = 0; b < mcu_blocks_; ++b, index += 64) {
-            const int c = greater(b - luma_blocks + 1, 0);
-            const int block = c ? strip_start(frame, run_mcus_, frame.v + c - 1) + mcu
-                                : strip_start(frame, run_mcus_, b / frame.h) + mcu * frame.h + b % frame.h;
-            const int origin = block / group * group * 64 + block % group * 8;
-            std::fill_n(lanes.table_at + index, 64, uint16_t(frame.ac_table[c] << kLookupBits));
-            lanes.table_at[index] = uint16_t(frame.dc_table[c] << kLookupBits);
-            for (int k = 0; k < 64; ++k) lanes.place[index + k + 1] = uint16_t(origin + within[k]);
+        for (int block = 0; block < mcu_blocks_; ++block) {
+            const int component = component_of_block(block, luma_blocks_per_mcu(frame));
+            std::fill_n(lanes.table_at + index, 64, first_entry(frame.ac_table[component]));
+            lanes.table_at[index] = first_entry(frame.dc_table[component]);
+            const int stored_block = block_in_strips(frame, run_mcus_, mcu, block);
+            const int origin = stored_block / group * group * 64 + stored_block % group * 8;
+            for (int k = 0; k < 64; ++k) lanes.place[index + k + 1] = uint16_t(origin + place_in_block[k]);
+            index += 64;
         }
     }
-    std::fill_n(lanes.table_at + index, 64, uint16_t(kTrapTable));
+    // A damaged run may overshoot its end. It then writes to a place that nothing reads.
+    std::fill_n(lanes.table_at + index, 64, first_entry(kTrapTable));
     std::fill_n(lanes.place + index + 1, 63, uint16_t(kRunIndices - 1));
+}
+
+void WindowDecoder::load_quant(const JpegHeader& header) {
+    const int group = simd_.lanes;
+    for (int component = 0; component < components_; ++component) {
+        const uint16_t* quant = header.quant[component];
+        if (std::memcmp(loaded_quant_[component], quant, sizeof loaded_quant_[0]) == 0) continue;
+        std::memcpy(loaded_quant_[component], quant, sizeof loaded_quant_[0]);
+        for (int natural = 0; natural < 64; ++natural) {
+            const int first = place_in_group(group, 0, natural);
+            for (int block = 0; block < group; ++block) quant_[component][first + 8 * block] = int16_t(quant[natural]);
+        }
+    }
+}
+
+void WindowDecoder::reserve_planes() {
+    size_t offsets[4] = {};
+    for (int component = 0; component < components_; ++component) {
+        const size_t width = size_t(mcus_.width) * 8 * (component ? 1 : frame_.sampling_x);
+        const size_t height = size_t(mcus_.height) * 8 * (component ? 1 : frame_.sampling_y);
+        // The stride is an odd number of cache lines, so that a block's rows do not compete for one set of the cache.
+        planes_[component].stride = (round_up(width + 1, 64) + kRowMargin) | 64;
+        offsets[component + 1] = offsets[component] + planes_[component].stride * height;
+    }
+    uint8_t* samples = samples_.reserve(offsets[components_] + kRowMargin);
+    for (int component = 0; component < components_; ++component)
+        planes_[component].data = samples + offsets[component] + kRowMargin;
+    work_row_stride_ = round_up(window_.width, 64) + kSlack;
+    work_rows_.reserve(kWorkRows * work_row_stride_);
 }
 
 bool WindowDecoder::decode(const JpegHeader& header, Bytes scan, const SeekPoint* points, const Rect& window,
                            Color color) {
-    frame_ = header.frame, scan_ = scan, points_ = points, window_ = window, color_ = color;
+    frame_ = header.frame;
+    scan_ = scan;
+    points_ = points;
+    window_ = window;
+    color_ = color;
     mcus_ = mcus_under(frame_, window);
     components_ = color == kLuma ? 1 : frame_.components;
     channels = color == kRgb ? components_ : 1;
+
     load_tables(header.huffman);
     load_layout();
-    for (int c = 0; c < components_; ++c) {
-        if (!std::memcmp(quant_source_[c], header.quant[c], sizeof quant_source_[c])) continue;
-        std::memcpy(quant_source_[c], header.quant[c], sizeof quant_source_[c]);
-        for (int i = 0; i < 64; ++i)
-            for (int block = 0, first = place_in_group(simd_.lanes, 0, i); block < simd_.lanes; ++block)
-                quant_[c][first + 8 * block] = int16_t(header.quant[c][i]);
-    }
-
-    size_t offsets[4] = {};
-    for (int c = 0; c < components_; ++c) {
-        // An odd number of cache lines, so that a block's rows do not compete for one set of the cache.
-        planes_[c].stride = (round_up(size_t(mcus_.width) * 8 * (c ? 1 : frame_.h) + 1, 64) + kMargin) | 64;
-        offsets[c + 1] = offsets[c] + planes_[c].stride * mcus_.height * 8 * (c ? 1 : frame_.v);
-    }
-    uint8_t* samples = samples_.reserve(offsets[components_] + kMargin);
-    for (int c = 0; c < components_; ++c) planes_[c].data = samples + offsets[c] + kMargin;
-    row_stride_ = round_up(window.width, 64) + kSlack;
-    row_.reserve(6 * row_stride_);
-
+    load_quant(header);
+    reserve_planes();
     if (!decode_runs()) {
-        std::memset(lanes_->coefficients, 0, sizeof lanes_->coefficients);
+        std::memset(lanes_->coefficients, 0, sizeof lanes_->coefficients);  // The next image relies on zeros.
         return false;
     }
-    if (components_ == 3 && frame_.h == 2) repeat_chroma_edges();
+    if (components_ == 3 && frame_.sampling_x == 2) repeat_chroma_edges();
     return true;
 }
 
 bool WindowDecoder::decode_runs() {
     Lanes& lanes = *lanes_;
-    const uint32_t end = uint32_t(run_mcus_ * mcu_blocks_ * 64);
+    const uint32_t end_index = uint32_t(run_mcus_ * mcu_blocks_ * 64);
     const int bottom = mcus_.y + mcus_.height;
-    next_x_ = mcus_.x, next_y_ = mcus_.y;
+    next_x_ = mcus_.x;
+    next_y_ = mcus_.y;
     int active = 0;
     for (; active < kLanes && next_y_ < bottom; ++active)
         if (!start_run(active)) return false;
+
     while (active) {
         const int lane = simd_.decode_lanes(lanes, active);
-        if (lanes.index[lane] < end) {
+        if (lanes.index[lane] < end_index) {
             if (!decode_long_code(lane)) return false;
             continue;
         }
         finish_run(lane);
         if (next_y_ < bottom) {
             if (!start_run(lane)) return false;
-        } else if (lane < --active) {  // the last lane takes this one's place; its stream can stay where it is
-            runs_[lane] = runs_[active];
-            lanes.position[lane] = lanes.position[active], lanes.index[lane] = lanes.index[active];
-            std::memcpy(lanes.coefficients[lane], lanes.coefficients[active], end * sizeof(int16_t));
-            std::memset(lanes.coefficients[active], 0, end * sizeof(int16_t));
+            continue;
         }
+        // No run is left to start, so the last lane takes this one's place. Its stream can stay where it is.
+        const int last = --active;
+        if (lane == last) continue;
+        runs_[lane] = runs_[last];
+        lanes.position[lane] = lanes.position[last];
+        lanes.index[lane] = lanes.index[last];
+        std::memcpy(lanes.coefficients[lane], lanes.coefficients[last], end_index * sizeof(int16_t));
+        std::memset(lanes.coefficients[last], 0, end_index * sizeof(int16_t));
     }
     return true;
 }
 
 bool WindowDecoder::start_run(int lane) {
-    const int right = mcus_.x + mcus_.width, x = next_x_, y = next_y_, segment = x / frame_.segment_mcus;
-    const SeekPoint* row = points_ + size_t(y) * frame_.segments_x;
+    const int x = next_x_;
+    const int y = next_y_;
+    const int right = mcus_.x + mcus_.width;
+    const int segment = x / frame_.segment_mcus;
     int stop = lesser(segment * frame_.segment_mcus + run_mcus_, right);
     if (frame_.restart_interval)
         stop = lesser(stop, x + frame_.restart_interval - (y * frame_.mcus_x + x) % frame_.restart_interval);
 
     // A run starts at a seek point or, within a segment, at the marker where the one before it stopped.
-    const SeekPoint start = x % frame_.segment_mcus ? SeekPoint(after_marker_ * 8) : row[segment];
-    const size_t from = point_position(start) >> 3;
-    const size_t to = std::min<size_t>((point_position(row[ceil_div(stop, frame_.segment_mcus)]) + 7) >> 3, scan_.size);
-    if (from >= to) return false;
-    Lanes& lanes = *lanes_;
-    const size_t size = std::min<size_t>(to - from, 2 * kRunBytes);
-    after_marker_ = from + simd_.unstuff(scan_.data + from, size, scan_.size - from, lanes.stream[lane]).consumed + 2;
+    const SeekPoint* row_points = points_ + size_t(y) * frame_.segments_x;
+    const SeekPoint start = x % frame_.segment_mcus ? SeekPoint(after_marker_ * 8) : row_points[segment];
+    const SeekPoint finish = row_points[ceil_div(stop, frame_.segment_mcus)];
+    const size_t first_byte = point_position(start) >> 3;
+    const size_t end_byte = std::min<size_t>((point_position(finish) + 7) >> 3, scan_.size);
+    if (first_byte >= end_byte) return false;
 
-    runs_[lane] = {x, y, stop - x, {point_predictor(start, 0), point_predictor(start, 1), point_predictor(start, 2)}};
+    Lanes& lanes = *lanes_;
+    const size_t size = std::min<size_t>(end_byte - first_byte, 2 * kRunBytes);
+    const Unstuffed copied = simd_.unstuff(scan_.data + first_byte, size, scan_.size - first_byte, lanes.stream[lane]);
+    after_marker_ = first_byte + copied.consumed + 2;
+
+    const int count = stop - x;
+    runs_[lane] = {x, y, count, {point_predictor(start, 0), point_predictor(start, 1), point_predictor(start, 2)}};
     lanes.position[lane] = uint32_t(lane * sizeof lanes.stream[0] * 8 + (start & 7));
-    lanes.index[lane] = uint32_t((run_mcus_ - (stop - x)) * mcu_blocks_ * 64);
+    // A short run starts late, so that it ends at the same index as all others.
+    lanes.index[lane] = uint32_t((run_mcus_ - count) * mcu_blocks_ * 64);
     next_x_ = stop < right ? stop : mcus_.x;
-    next_y_ += stop == right;
+    next_y_ = stop < right ? y : y + 1;
     return true;
 }
 
@@ -161,94 +213,117 @@ bool WindowDecoder::decode_long_code(int lane) {
     const uint64_t bits = bits_at(lanes.stream[0], lanes.position[lane]);
     const int code = find_code(tables_.tables[table], uint32_t(bits >> 48), kLookupBits);
     if (!code) return false;
-    const Symbol symbol = read_symbol(code & 255, table < tables_.dc_count);
-    const int length = (code >> 8) + symbol.size;
+    const Symbol symbol = read_symbol(code_symbol(code), table < tables_.dc_count);
+    const int length = code_length(code) + symbol.size;
+    const int magnitude = int(bits >> (64 - length)) & ((1 << symbol.size) - 1);
     lanes.position[lane] += length;
-    index = (index | (symbol.ends_block ? 63 : 0)) + symbol.advance;
-    lanes.coefficients[lane][lanes.place[index]] =
-        int16_t(extend(int(bits >> (64 - length)) & ((1 << symbol.size) - 1), symbol.size));
+    index = index_after(index, symbol);
+    lanes.coefficients[lane][lanes.place[index]] = int16_t(extend(magnitude, symbol.size));
     return true;
 }
 
-void WindowDecoder::finish_run(int lane) {
-    Run& run = runs_[lane];
-    int16_t* coefficients = lanes_->coefficients[lane];
-    const int group = simd_.lanes, luma_blocks = frame_.h * frame_.v, unused = run_mcus_ - run.count;
-
-    const uint16_t* place = lanes_->place + unused * mcu_blocks_ * 64 + 1;
-    auto predict = [&](int& dc) {
-        coefficients[*place] = int16_t(dc += coefficients[*place]);
-        place += 64;
+// The lanes store each DC coefficient as the stream has it: as a difference from the component's previous one.
+inline void WindowDecoder::add_predictors(Run& run, int16_t* coefficients) const {
+    const int luma_blocks = luma_blocks_per_mcu(frame_);
+    const uint16_t* dc_place = lanes_->place + (run_mcus_ - run.count) * mcu_blocks_ * 64 + 1;
+    auto predict_next_block = [&](int& dc) {
+        dc += coefficients[*dc_place];
+        coefficients[*dc_place] = int16_t(dc);
+        dc_place += 64;
     };
     for (int mcu = 0; mcu < run.count; ++mcu) {
-        for (int b = 0; b < luma_blocks; ++b) predict(run.dc[0]);
-        if (frame_.components == 3) predict(run.dc[1]), predict(run.dc[2]);
-    }
-
-    for (int strip = 0; strip < frame_.v + frame_.components - 1; ++strip) {
-        const int c = greater(strip - frame_.v + 1, 0), h = c ? 1 : frame_.h;
-        int16_t* blocks = coefficients + 64 * strip_start(frame_, run_mcus_, strip);
-        if (c >= components_) {
-            std::memset(blocks, 0, size_t(run_mcus_) * 64 * sizeof(int16_t));
-            continue;
+        for (int block = 0; block < luma_blocks; ++block) predict_next_block(run.dc[0]);
+        if (frame_.components == 3) {
+            predict_next_block(run.dc[1]);
+            predict_next_block(run.dc[2]);
         }
-        const Plane& plane = planes_[c];
-        const size_t block_row = c ? run.y - mcus_.y : (run.y - mcus_.y) * frame_.v + strip;
-        uint8_t* out = plane.data + block_row * 8 * plane.stride + (run.x - mcus_.x) * h * 8;
-        int first = unused * h;
-        if (const int spare = first % group) {  // the group's other blocks would land on the run to the left
-            uint8_t pixels[8][2 * 32] = {};
-            simd_.idct(blocks + 64 * (first - spare), quant_[c], 1, pixels[0], sizeof pixels[0]);
-            for (int b = spare; b < group; ++b, ++first, out += 8)
-                for (int row = 0; row < 8; ++row) std::memcpy(out + row * plane.stride, pixels[row] + 8 * b, 8);
-        }
-        simd_.idct(blocks + 64 * first, quant_[c], (run_mcus_ * h - first) / group, out, plane.stride);
     }
 }
 
+// Turns the run's coefficients into samples of the planes, and leaves zeros in the lane.
+void WindowDecoder::finish_run(int lane) {
+    Run& run = runs_[lane];
+    int16_t* coefficients = lanes_->coefficients[lane];
+    const int group = simd_.lanes;
+    const int unused_mcus = run_mcus_ - run.count;
+    add_predictors(run, coefficients);
+
+    for (int strip = 0; strip < frame_.sampling_y + frame_.components - 1; ++strip) {
+        const int component = greater(strip - frame_.sampling_y + 1, 0);
+        int16_t* blocks = coefficients + 64 * strip_start(frame_, run_mcus_, strip);
+        if (component >= components_) {
+            std::memset(blocks, 0, size_t(run_mcus_) * 64 * sizeof(int16_t));
+            continue;
+        }
+        const Plane& plane = planes_[component];
+        const int mcu_width = component ? 1 : frame_.sampling_x;  // in blocks
+        const size_t block_row = component ? run.y - mcus_.y : (run.y - mcus_.y) * frame_.sampling_y + strip;
+        uint8_t* out = plane.data + block_row * 8 * plane.stride + (run.x - mcus_.x) * mcu_width * 8;
+        int first = unused_mcus * mcu_width;
+        if (const int unused = first % group) {
+            // The first group's unused blocks would land on the run to the left, so it goes through a buffer.
+            uint8_t buffer[8][2 * 32] = {};
+            simd_.idct(blocks + 64 * (first - unused), quant_[component], 1, buffer[0], sizeof buffer[0]);
+            for (int block = unused; block < group; ++block) {
+                for (int row = 0; row < 8; ++row) std::memcpy(out + row * plane.stride, buffer[row] + 8 * block, 8);
+                out += 8;
+                ++first;
+            }
+        }
+        simd_.idct(blocks + 64 * first, quant_[component], (run_mcus_ * mcu_width - first) / group, out, plane.stride);
+    }
+}
+
+// Upsampling reads one sample past each end of a row, where it must find the last real one again.
 void WindowDecoder::repeat_chroma_edges() {
     const int last = (frame_.width - 1) / 2 - mcus_.x * 8;
-    for (int c = 1; c < 3; ++c) {
+    for (int component = 1; component < 3; ++component) {
         for (int y = 0; y < mcus_.height * 8; ++y) {
-            uint8_t* row = planes_[c].data + y * planes_[c].stride;
+            uint8_t* row = planes_[component].data + y * planes_[component].stride;
             row[-1] = row[0];
             if (last < mcus_.width * 8) row[last + 1] = row[last];
         }
     }
 }
 
+inline const uint8_t* WindowDecoder::upsample_chroma(int component, int y, ChromaPair rows) {
+    const Plane& plane = planes_[component];
+    const int column = window_.x / frame_.sampling_x - mcus_.x * 8;
+    const uint8_t* near = plane.data + (rows.near - mcus_.y * 8) * plane.stride + column;
+    const uint8_t* far = plane.data + (rows.far - mcus_.y * 8) * plane.stride + column;
+    const int width = window_.width;
+    uint8_t* out = work_row(component == 1 ? kCbRow : kCrRow);
+    if (frame_.sampling_x == 1) {
+        if (frame_.sampling_y == 1) return near;
+        simd_.blend_chroma(near, far, width, chroma_bias(frame_, 0, y), out);
+        return out;
+    }
+    const int skipped = window_.x & 1;  // A window may start at the second pixel of a sample.
+    if (smooth_chroma(frame_)) {
+        const int samples = (skipped + width + 1) / 2;
+        simd_.double_chroma(near, far, samples, chroma_bias(frame_, 0, y), chroma_bias(frame_, 1, y), out);
+        return out + skipped;
+    }
+    for (int i = 0; i < width; ++i) out[i] = near[(skipped + i) / 2];
+    return out;
+}
+
 void WindowDecoder::read(int y, const uint8_t** planes) {
-    const int x = window_.x, width = window_.width;
-    const uint8_t* luma =
-        planes_[0].data + (y - mcus_.y * 8 * frame_.v) * planes_[0].stride + x - mcus_.x * 8 * frame_.h;
+    const int luma_row = y - mcus_.y * 8 * frame_.sampling_y;
+    const int luma_column = window_.x - mcus_.x * 8 * frame_.sampling_x;
+    const uint8_t* luma = planes_[0].data + luma_row * planes_[0].stride + luma_column;
     planes[0] = luma;
     if (components_ == 1) return;
 
-    const ChromaPair rows = chroma_pair(frame_, y, frame_.height, frame_.v);
+    const ChromaPair rows = chroma_pair(frame_, y, frame_.height, frame_.sampling_y);
     const uint8_t* chroma[2];
-    for (int c = 0; c < 2; ++c) {
-        const Plane& plane = planes_[c + 1];
-        auto row = [&](int at) { return plane.data + (at - mcus_.y * 8) * plane.stride + x / frame_.h - mcus_.x * 8; };
-        uint8_t* out = row_.data() + (4 + c) * row_stride_;
-        chroma[c] = out;
-        if (frame_.h == 1 && frame_.v == 1) {
-            chroma[c] = row(y);
-        } else if (frame_.h == 1) {
-            simd_.blend_chroma(row(rows.near), row(rows.far), width, chroma_bias(frame_, 0, y), out);
-        } else if (smooth_chroma(frame_)) {
-            simd_.double_chroma(row(rows.near), row(rows.far), (width + (x & 1) + 1) / 2, chroma_bias(frame_, 0, y),
-                                chroma_bias(frame_, 1, y), out);
-            chroma[c] += x & 1;
-        } else {
-            for (int i = 0; i < width; ++i) out[i] = row(rows.near)[(i + (x & 1)) / 2];
-        }
-    }
-    uint8_t* rgb[3] = {row_.data(), row_.data() + row_stride_, row_.data() + 2 * row_stride_};
-    simd_.to_rgb(luma, chroma[0], chroma[1], width, rgb);
+    for (int i = 0; i < 2; ++i) chroma[i] = upsample_chroma(i + 1, y, rows);
+    uint8_t* rgb[3] = {work_row(kRedRow), work_row(kGreenRow), work_row(kBlueRow)};
+    simd_.to_rgb(luma, chroma[0], chroma[1], window_.width, rgb);
     std::copy_n(rgb, 3, planes);
     if (color_ == kGray) {
-        simd_.to_gray(rgb, width, row_.data() + 3 * row_stride_);
-        planes[0] = row_.data() + 3 * row_stride_;
+        simd_.to_gray(rgb, window_.width, work_row(kGrayRow));
+        planes[0] = work_row(kGrayRow);
     }
 }
 

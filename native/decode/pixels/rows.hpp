@@ -1,5 +1,5 @@
 // Images as rows that are computed when asked for. A sample is a chain of these, from the decoder through
-// each stage to the batch, so that a row is still in the first-level cache when the next step reads it.
+// each resample to the batch, so that a row is still in the first-level cache when the next link reads it.
 #pragma once
 
 #include "decode/simd/ops.hpp"
@@ -13,19 +13,20 @@ public:
     // call, and kSlack bytes after each can be read.
     virtual void read(int y, const uint8_t** planes) = 0;
 
-    int channels = 0;  // 1 for a grey image, whatever the batch has
+    int channels = 0;  // This is 1 for a grey image, whatever the batch has.
 
 protected:
     ~RowSource() = default;
 };
 
-// Somebody else's array: HWC, or CHW followed by kSlack bytes.
+// Pixels that somebody else owns. They are HWC or, if `planar`, CHW followed by kSlack readable bytes.
 struct PixelArray {
     const uint8_t* data;
     int width, height, channels;
     bool planar = false;
 };
 
+// Serves a window of a PixelArray.
 class ArrayRows final : public RowSource {
 public:
     explicit ArrayRows(const SimdOps& simd) : simd_(simd) {}
@@ -39,7 +40,7 @@ private:
     Scratch<uint8_t> row_;
 };
 
-// A window that is kept in memory.
+// Keeps a window in memory, which turning an image needs.
 class HeldRows final : public RowSource {
 public:
     // Copies `window` of the image that results from turning `source`, which is `width` by `height` and
@@ -52,19 +53,23 @@ private:
     Scratch<uint8_t> pixels_;
 };
 
-// The part of a stored image, `width` by `height`, that shows as `window`.
+// Returns the part of a stored image, `width` by `height`, that is displayed as `window`.
 Rect stored_window(const Rect& window, int width, int height, Orientation orientation);
 
-// Writes whole images in one Format.
+// Pulls all the rows of an image, and writes them in a batch's Format.
 class ImageWriter {
 public:
     explicit ImageWriter(const SimdOps& simd) : simd_(simd) {}
     void write(RowSource& rows, const Format& format, uint8_t* out);
 
 private:
+    // Gives each value of a row its own scale and bias, unless the last image had the same format.
+    void load_factors(const Format& format);
+
     const SimdOps& simd_;
-    Format format_{};  // what the factors are for
-    Scratch<float> scale_, bias_;
+    Format loaded_format_{};
+    Scratch<float> scale_;
+    Scratch<float> bias_;
     Scratch<uint8_t> row_;
 };
 
@@ -72,8 +77,8 @@ inline size_t image_bytes(const Format& format) { return image_values(format) * 
 
 void erase(const Erasure& erasure, const Format& format, uint8_t* image);
 
-// Does share `begin` to `end` - 1, out of `rows`, of mixing a batch of that many images. A share is some lines
-// of every image, so shares can be done at once.
+// Mixing a batch of `rows` images is cut into that many shares, and this does shares `begin` to `end` - 1.
+// A share is some lines of every image, so several threads can do theirs at once.
 void mix_share(const SimdOps& simd, const Mix& mix, const Format& format, uint8_t* images, int rows, int begin, int end,
                Scratch<uint8_t>& scratch);
 

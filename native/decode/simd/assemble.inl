@@ -6,13 +6,19 @@ namespace {
 
 constexpr int kVectorBytes = 16 * kVectorLanes;
 
-// Two 16-bit factors for `dot`.
-V factors(int first, int second) { return splat32(int(uint32_t(second) << 16 | uint16_t(first))); }
+// Returns a vector that repeats two 16-bit factors, for `dot`.
+Vector factors(int first, int second) { return splat32(int(uint32_t(second) << 16 | uint16_t(first))); }
 
 // Transposes 4 x 4 32-bit values within each lane.
-void transpose32(V& a, V& b, V& c, V& d) {
-    const V ab0 = low32(a, b), ab1 = high32(a, b), cd0 = low32(c, d), cd1 = high32(c, d);
-    a = low64(ab0, cd0), b = high64(ab0, cd0), c = low64(ab1, cd1), d = high64(ab1, cd1);
+void transpose32(Vector& a, Vector& b, Vector& c, Vector& d) {
+    const Vector ab_low = low32(a, b);
+    const Vector ab_high = high32(a, b);
+    const Vector cd_low = low32(c, d);
+    const Vector cd_high = high32(c, d);
+    a = low64(ab_low, cd_low);
+    b = high64(ab_low, cd_low);
+    c = low64(ab_high, cd_high);
+    d = high64(ab_high, cd_high);
 }
 
 #include "decode/simd/effects.inl"

@@ -6,76 +6,77 @@
 namespace recio {
 namespace {
 
-using V = __m512i;
-constexpr int kVectorLanes = 4, kLoadLanes = 4;
+using Vector = __m512i;
+constexpr int kVectorLanes = 4;
+constexpr int kLoadLanes = 4;
 
-V load(const void* p) { return _mm512_loadu_si512(p); }
-void store(void* p, V a) { _mm512_storeu_si512(p, a); }
-V splat16(int a) { return _mm512_set1_epi16(short(a)); }
-V splat32(int a) { return _mm512_set1_epi32(a); }
-V add16(V a, V b) { return _mm512_add_epi16(a, b); }
-V add32(V a, V b) { return _mm512_add_epi32(a, b); }
-V sub32(V a, V b) { return _mm512_sub_epi32(a, b); }
-V multiply16(V a, V b) { return _mm512_mullo_epi16(a, b); }
-V multiply_high16(V a, V b) { return _mm512_mulhi_epi16(a, b); }
-V dot(V a, V b) { return _mm512_madd_epi16(a, b); }
-V add_dot(V sum, V a, V b) { return _mm512_dpwssd_epi32(sum, a, b); }
-V shift_right16(V a, int n) { return _mm512_srai_epi16(a, n); }
-V shift_right32(V a, int n) { return _mm512_srai_epi32(a, n); }
-V shift_left32(V a, int n) { return _mm512_slli_epi32(a, n); }
-V clamp16(V a) { return _mm512_min_epi16(_mm512_max_epi16(a, splat16(0)), splat16(255)); }
-V pack32(V a, V b) { return _mm512_packs_epi32(a, b); }
-V pack16(V a, V b) { return _mm512_packus_epi16(a, b); }
-V low8(V a, V b) { return _mm512_unpacklo_epi8(a, b); }
-V high8(V a, V b) { return _mm512_unpackhi_epi8(a, b); }
-V low16(V a, V b) { return _mm512_unpacklo_epi16(a, b); }
-V high16(V a, V b) { return _mm512_unpackhi_epi16(a, b); }
-V low32(V a, V b) { return _mm512_unpacklo_epi32(a, b); }
-V high32(V a, V b) { return _mm512_unpackhi_epi32(a, b); }
-V low64(V a, V b) { return _mm512_unpacklo_epi64(a, b); }
-V high64(V a, V b) { return _mm512_unpackhi_epi64(a, b); }
+Vector load(const void* address) { return _mm512_loadu_si512(address); }
+void store(void* address, Vector a) { _mm512_storeu_si512(address, a); }
+Vector splat16(int a) { return _mm512_set1_epi16(short(a)); }
+Vector splat32(int a) { return _mm512_set1_epi32(a); }
+Vector add16(Vector a, Vector b) { return _mm512_add_epi16(a, b); }
+Vector add32(Vector a, Vector b) { return _mm512_add_epi32(a, b); }
+Vector sub32(Vector a, Vector b) { return _mm512_sub_epi32(a, b); }
+Vector multiply16(Vector a, Vector b) { return _mm512_mullo_epi16(a, b); }
+Vector multiply_high16(Vector a, Vector b) { return _mm512_mulhi_epi16(a, b); }
+Vector dot(Vector a, Vector b) { return _mm512_madd_epi16(a, b); }
+Vector add_dot(Vector sum, Vector a, Vector b) { return _mm512_dpwssd_epi32(sum, a, b); }
+Vector shift_right16(Vector a, int bits) { return _mm512_srai_epi16(a, bits); }
+Vector shift_right32(Vector a, int bits) { return _mm512_srai_epi32(a, bits); }
+Vector shift_left32(Vector a, int bits) { return _mm512_slli_epi32(a, bits); }
+Vector clamp16(Vector a) { return _mm512_min_epi16(_mm512_max_epi16(a, splat16(0)), splat16(255)); }
+Vector pack32(Vector a, Vector b) { return _mm512_packs_epi32(a, b); }
+Vector pack16(Vector a, Vector b) { return _mm512_packus_epi16(a, b); }
+Vector low8(Vector a, Vector b) { return _mm512_unpacklo_epi8(a, b); }
+Vector high8(Vector a, Vector b) { return _mm512_unpackhi_epi8(a, b); }
+Vector low16(Vector a, Vector b) { return _mm512_unpacklo_epi16(a, b); }
+Vector high16(Vector a, Vector b) { return _mm512_unpackhi_epi16(a, b); }
+Vector low32(Vector a, Vector b) { return _mm512_unpacklo_epi32(a, b); }
+Vector high32(Vector a, Vector b) { return _mm512_unpackhi_epi32(a, b); }
+Vector low64(Vector a, Vector b) { return _mm512_unpacklo_epi64(a, b); }
+Vector high64(Vector a, Vector b) { return _mm512_unpackhi_epi64(a, b); }
 
-V transpose_bytes(V a) {
+Vector transpose_bytes(Vector a) {
     return _mm512_shuffle_epi8(a, _mm512_set4_epi32(0x0F0B0703, 0x0E0A0602, 0x0D090501, 0x0C080400));
 }
 
-void store_halves(V a, uint8_t* first, uint8_t* second) {
+void store_halves(Vector a, uint8_t* first, uint8_t* second) {
     a = _mm512_permutexvar_epi64(_mm512_setr_epi64(0, 2, 4, 6, 1, 3, 5, 7), a);
     _mm256_storeu_si256(reinterpret_cast<__m256i*>(first), _mm512_castsi512_si256(a));
     _mm256_storeu_si256(reinterpret_cast<__m256i*>(second), _mm512_extracti64x4_epi64(a, 1));
 }
 
-void store_narrow(V a, uint8_t* out) {
-    const V order = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 0, 0, 0, 0, 0, 0, 0, 0);
+void store_narrow(Vector a, uint8_t* out) {
+    const Vector order = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 0, 0, 0, 0, 0, 0, 0, 0);
     _mm256_storeu_si256(reinterpret_cast<__m256i*>(out),
                         _mm512_castsi512_si256(_mm512_permutexvar_epi32(order, pack16(a, a))));
 }
 
-V load_shuffled(const uint8_t* row, const int32_t* offsets, V shuffle) {
+Vector load_shuffled(const uint8_t* row, const int32_t* offsets, Vector shuffle) {
     return _mm512_maskz_permutexvar_epi8(0x5555555555555555, shuffle, load(row + offsets[0]));
 }
 
-V load_eights(const uint8_t* row, const int32_t* offsets) {
+Vector load_eights(const uint8_t* row, const int32_t* offsets) {
     auto eight = [&](int lane) { return _mm_loadl_epi64(reinterpret_cast<const __m128i*>(row + offsets[4 * lane])); };
     return _mm512_cvtepu8_epi16(
         _mm256_set_m128i(_mm_unpacklo_epi64(eight(2), eight(3)), _mm_unpacklo_epi64(eight(0), eight(1))));
 }
 
-int find_ff(V a) { return int(_tzcnt_u64(_mm512_cmpeq_epi8_mask(a, splat32(-1)))); }
+int find_ff(Vector a) { return int(_tzcnt_u64(_mm512_cmpeq_epi8_mask(a, splat32(-1)))); }
 
-V normalize(const uint8_t* in, const float* scale, const float* bias) {
+Vector normalize(const uint8_t* in, const float* scale, const float* bias) {
     const __m512 values =
         _mm512_cvtepi32_ps(_mm512_cvtepu8_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i*>(in))));
     return _mm512_castps_si512(_mm512_add_ps(_mm512_mul_ps(values, _mm512_loadu_ps(scale)), _mm512_loadu_ps(bias)));
 }
 
-V halves_of(const float* p) {
-    const __m256i first = _mm512_cvtps_ph(_mm512_loadu_ps(p), _MM_FROUND_TO_NEAREST_INT);
-    const __m256i second = _mm512_cvtps_ph(_mm512_loadu_ps(p + 16), _MM_FROUND_TO_NEAREST_INT);
+Vector halves_of(const float* values) {
+    const __m256i first = _mm512_cvtps_ph(_mm512_loadu_ps(values), _MM_FROUND_TO_NEAREST_INT);
+    const __m256i second = _mm512_cvtps_ph(_mm512_loadu_ps(values + 16), _MM_FROUND_TO_NEAREST_INT);
     return _mm512_inserti64x4(_mm512_castsi256_si512(first), second, 1);
 }
 
-void stream(void* p, V a) { _mm512_stream_si512(static_cast<V*>(p), a); }
+void stream(void* address, Vector a) { _mm512_stream_si512(static_cast<Vector*>(address), a); }
 void finish_stores() { _mm_sfence(); }
 
 }  // namespace

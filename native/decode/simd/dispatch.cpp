@@ -3,7 +3,9 @@
 
 namespace recio {
 
-extern const SimdOps avx512_ops, avx2_ops, portable_ops;
+extern const SimdOps avx512_ops;
+extern const SimdOps avx2_ops;
+extern const SimdOps portable_ops;
 
 std::vector<const SimdOps*> available_simd_ops() {
     std::vector<const SimdOps*> sets;

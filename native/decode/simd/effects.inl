@@ -1,60 +1,81 @@
-// Loops around the functions of kernels/effects.cuh, left to the compiler's vectoriser.
+// Loops around the functions of kernels/effects.cuh. They are left to the compiler's vectoriser.
+// An image is CHW bytes, with one or three channels.
+
+// The planes of an image. In a grey image the three are one and the same.
+const uint8_t* green_plane(const uint8_t* image, int channels, size_t pixels) { return image + channels / 2 * pixels; }
+const uint8_t* blue_plane(const uint8_t* image, int channels, size_t pixels) { return image + (channels - 1) * pixels; }
 
 template <EffectKind Kind>
 void adjust_image(float amount, uint8_t* image, int channels, size_t pixels) {
     if (channels == 1) {
-        for (size_t i = 0; Kind != kHue && i < pixels; ++i)
-            image[i] = uint8_t(adjust_level(Kind, amount, image[i], image[i]));
+        if (Kind == kHue) return;
+        for (size_t i = 0; i < pixels; ++i) image[i] = uint8_t(adjust_level(Kind, amount, image[i], image[i]));
         return;
     }
-    uint8_t* __restrict red = image, * __restrict green = image + pixels, * __restrict blue = image + 2 * pixels;
+    uint8_t* __restrict red = image;
+    uint8_t* __restrict green = image + pixels;
+    uint8_t* __restrict blue = image + 2 * pixels;
     for (size_t i = 0; i < pixels; ++i) {
-        int r = red[i], g = green[i], b = blue[i];
+        int r = red[i];
+        int g = green[i];
+        int b = blue[i];
         adjust_pixel(Kind, amount, r, g, b);
-        red[i] = uint8_t(r), green[i] = uint8_t(g), blue[i] = uint8_t(b);
+        red[i] = uint8_t(r);
+        green[i] = uint8_t(g);
+        blue[i] = uint8_t(b);
     }
 }
 
 void adjust_contrast(float factor, uint8_t* image, int channels, size_t pixels) {
-    const uint8_t *g = image + channels / 2 * pixels, *b = image + (channels - 1) * pixels;
+    const uint8_t* green = green_plane(image, channels, pixels);
+    const uint8_t* blue = blue_plane(image, channels, pixels);
     uint64_t sum = 0;
-    for (size_t i = 0; i < pixels; ++i) sum += uint32_t(gray_of(image[i], g[i], b[i]));
+    for (size_t i = 0; i < pixels; ++i) sum += uint32_t(gray_of(image[i], green[i], blue[i]));
     const int mean = mean_level(sum, int(pixels));
     for (size_t i = 0; i < channels * pixels; ++i) image[i] = uint8_t(blend(mean, image[i], factor));
 }
 
+// Does kAutoContrast and kEqualize.
 void spread_levels(const Effect& effect, uint8_t* image, int channels, size_t pixels) {
     Levels levels{};
-    for (size_t i = 0; i < pixels; ++i)  // across the channels, so that equal neighbours wait less for each other
-        for (int c = 0; c < channels; ++c) ++levels.counts[c][image[c * pixels + i]];
-    for (int c = 0; c < channels; ++c, image += pixels) {
-        build_table(effect, levels, c, int(pixels));
-        for (size_t i = 0; i < pixels; ++i) image[i] = levels.tables[c][image[i]];
+    // The inner loop goes across the channels, so that equal neighbours wait less for each other's counts.
+    for (size_t i = 0; i < pixels; ++i)
+        for (int channel = 0; channel < channels; ++channel) ++levels.counts[channel][image[channel * pixels + i]];
+    for (int channel = 0; channel < channels; ++channel, image += pixels) {
+        build_table(effect, levels, channel, int(pixels));
+        for (size_t i = 0; i < pixels; ++i) image[i] = levels.tables[channel][image[i]];
     }
 }
 
 void sharpen_plane(float factor, const uint8_t* __restrict in, int width, int height, uint8_t* __restrict out) {
     for (int y = 1; y < height - 1; ++y) {
-        const uint8_t *row = in + size_t(y) * width, *above = row - width, *below = row + width;
+        const uint8_t* row = in + size_t(y) * width;
+        const uint8_t* above = row - width;
+        const uint8_t* below = row + width;
         auto column = [&](int x) { return above[x] + row[x] + below[x]; };
         for (int x = 1; x < width - 1; ++x)
             out[size_t(y) * width + x] = uint8_t(sharpen(row[x], column(x - 1) + column(x) + column(x + 1), factor));
     }
 }
 
-template <Filter With>
+// Reads packed pixels and writes planes. It works in short spans, so that each of the two inner loops vectorises.
+template <Filter WarpFilter>
 void warp_image(const Pass& pass, const uint32_t* __restrict in, int channels, uint8_t* __restrict out) {
+    constexpr int kSpan = 256;
     const Effect effect = pass.effect;
-    const int width = pass.width, in_width = pass.in.width, in_height = pass.in.height;
-    const size_t plane = size_t(width) * pass.height;
+    const int width = pass.width;
+    const int in_width = pass.in.width;
+    const int in_height = pass.in.height;
+    const size_t plane_size = size_t(width) * pass.height;
     for (int y = 0; y < pass.height; ++y) {
-        for (int start = 0; start < width; start += 256) {
-            uint32_t pixels[256];
-            const int count = lesser(width - start, 256);
-            for (int i = 0; i < count; ++i) pixels[i] = warp_pixel(effect, With, in, in_width, in_height, start + i, y);
-            for (int c = 0; c < channels; ++c)
+        for (int start = 0; start < width; start += kSpan) {
+            uint32_t pixels[kSpan];
+            const int count = lesser(width - start, kSpan);
+            for (int i = 0; i < count; ++i)
+                pixels[i] = warp_pixel(effect, WarpFilter, in, in_width, in_height, start + i, y);
+            for (int channel = 0; channel < channels; ++channel)
                 for (int i = 0; i < count; ++i)
-                    out[c * plane + size_t(y) * width + start + i] = uint8_t(pixels[i] >> (8 * c));
+                    out[channel * plane_size + size_t(y) * width + start + i] = uint8_t(pixels[i] >> (8 * channel));
         }
     }
 }
@@ -65,6 +86,7 @@ void apply_effect(const Pass& pass, uint8_t* image, int channels, uint8_t* spare
     switch (effect.kind) {
         case kNoEffect:
             return;
+        // The next three treat all channels alike, so they see the image as one long plane.
         case kBrightness:
             return adjust_image<kBrightness>(effect.amount, image, 1, channels * pixels);
         case kPosterize:
@@ -83,15 +105,16 @@ void apply_effect(const Pass& pass, uint8_t* image, int channels, uint8_t* spare
         case kEqualize:
             return spread_levels(effect, image, channels, pixels);
         case kSharpness:
-            for (int c = 0; c < channels; ++c) {
-                std::memcpy(spare, image + c * pixels, pixels);
-                sharpen_plane(effect.amount, spare, pass.in.width, pass.in.height, image + c * pixels);
+            for (int channel = 0; channel < channels; ++channel) {
+                std::memcpy(spare, image + channel * pixels, pixels);
+                sharpen_plane(effect.amount, spare, pass.in.width, pass.in.height, image + channel * pixels);
             }
             return;
         case kWarp:
             uint32_t* __restrict packed = reinterpret_cast<uint32_t*>(spare);
-            const uint8_t *g = image + channels / 2 * pixels, *b = image + (channels - 1) * pixels;
-            for (size_t i = 0; i < pixels; ++i) packed[i] = image[i] | g[i] << 8 | b[i] << 16;
+            const uint8_t* green = green_plane(image, channels, pixels);
+            const uint8_t* blue = blue_plane(image, channels, pixels);
+            for (size_t i = 0; i < pixels; ++i) packed[i] = pack_pixel(image[i], green[i], blue[i]);
             const auto warp = effect.filter == kNearest    ? warp_image<kNearest>
                               : effect.filter == kBilinear ? warp_image<kBilinear>
                                                            : warp_image<kBicubic>;
@@ -109,7 +132,7 @@ void mix_typed(float own, uint8_t* __restrict values, uint8_t* __restrict before
 }
 
 void mix_values(DType dtype, float own, uint8_t* __restrict values, uint8_t* __restrict before, size_t count) {
-    if (own == 0) {
+    if (own == 0) {  // CutMix only moves values, and is the only mixing that bytes can have.
         for (size_t i = 0; i < count * element_size(dtype); ++i) std::swap(values[i], before[i]);
         return;
     }

@@ -1,71 +1,100 @@
-// The loops over entropy-coded bytes and bits.
+// The loops over entropy-coded bytes and bits. SimdOps in ops.hpp has their contracts.
 
 Unstuffed unstuff(const uint8_t* in, size_t size, size_t readable, uint8_t* out) {
-    size_t from = 0, to = 0;
+    size_t from = 0;
+    size_t to = 0;
     while (from < size) {
+        // Copy up to the next 0xFF.
         if (readable - from >= kVectorBytes) {
-            const V bytes = load(in + from);
+            const Vector bytes = load(in + from);
             store(out + to, bytes);
-            const int plain = find_ff(bytes);
-            if (plain == kVectorBytes) {
-                from += kVectorBytes, to += kVectorBytes;
+            const int plain_bytes = find_ff(bytes);
+            if (plain_bytes == kVectorBytes) {
+                from += kVectorBytes;
+                to += kVectorBytes;
                 continue;
             }
-            from += plain, to += plain;
+            from += plain_bytes;
+            to += plain_bytes;
             if (from >= size) break;
         } else if (in[from] != 0xFF) {
             out[to++] = in[from++];
             continue;
         }
+        // It is data if a zero follows it, and otherwise the start of a marker.
         if (from + 1 >= readable || in[from + 1] != 0) return {from, to};
         out[to++] = 0xFF;
         from += 2;
     }
-    return {size, to - (from - size)};
+    return {size, to - (from - size)};  // The last copy may have gone past `size`.
 }
 
-// The entry of WalkTables::single for a code that it is too short for; 0 if there is no such code.
-int long_step(const HuffmanTable& table, uint64_t bits, bool dc) {
+// Returns the hop for a code that is too long for WalkTables::single, or 0 if there is no such code.
+int long_hop(const HuffmanTable& table, uint64_t bits, bool is_dc) {
     const int code = find_code(table, uint32_t(bits >> 48), 1);
-    const Symbol symbol = read_symbol(code & 255, dc);
-    const int passed = symbol.ends_block ? WalkTables::kEndOfBlock : symbol.advance;
-    return code ? ((code >> 8) + symbol.size) | (dc ? symbol.size : passed) << 8 : 0;
+    const Symbol symbol = read_symbol(code_symbol(code), is_dc);
+    return code ? make_hop(code_length(code), symbol, is_dc) : 0;
 }
 
 bool walk(const WalkTables& tables, const Frame& frame, const uint8_t* stream, uint32_t end, int count,
           uint32_t& position, int* dc) {
-    constexpr int kShift = 64 - WalkTables::kBits, kEnd = WalkTables::kEndOfBlock;
-    const int luma_blocks = frame.h * frame.v, blocks = luma_blocks + frame.components - 1;
-    uint64_t at = position, bits = bits_at(stream, at);
+    constexpr int kShift = 64 - WalkTables::kBits;
+    constexpr int kEndOfBlock = WalkTables::kEndOfBlock;
+    const int luma_blocks = luma_blocks_per_mcu(frame);
+    const int mcu_blocks = blocks_per_mcu(frame);
+    uint64_t at = position;
+    uint64_t bits = bits_at(stream, at);
     while (count--) {
-        for (int block = 0; block < blocks; ++block) {
-            const int c = greater(block - luma_blocks + 1, 0), dc_table = frame.dc_table[c], ac = frame.ac_table[c];
-            uint32_t step = tables.single[dc_table][bits >> kShift];
-            if (!step && !(step = long_step(tables.set.tables[dc_table], bits, true))) return false;
-            const int size = step >> 8;
+        for (int block = 0; block < mcu_blocks; ++block) {
+            const int component = component_of_block(block, luma_blocks);
+            const int dc_table = frame.dc_table[component];
+            const int ac_table = frame.ac_table[component];
+
+            uint32_t hop = tables.single[dc_table][bits >> kShift];
+            if (!hop) {
+                hop = long_hop(tables.set.tables[dc_table], bits, true);
+                if (!hop) return false;
+            }
+            const int size = hop_advance(hop);
             bits = bits_at(stream, at);
-            dc[c] += extend(int(bits >> (64 - (step & 63))) & ((1 << size) - 1), size);
-            bits <<= step & 63, at += step & 63;
+            dc[component] += extend(int(bits >> (64 - hop_bits(hop))) & ((1 << size) - 1), size);
+            bits <<= hop_bits(hop);
+            at += hop_bits(hop);
 
             // Each load of the stream overlaps the look-up before it, and leaves enough bits for the next one.
-            uint32_t k = 1;
-            const uint16_t* pairs = tables.pair[ac];
+            uint32_t filled = 1;
+            const uint16_t* pairs = tables.pair[ac_table];
             do {
-                step = pairs[bits >> kShift];
-                if (__builtin_expect(!step, 0) && !(step = long_step(tables.set.tables[ac], bits, false))) return false;
-                bits = bits_at(stream, at) << (step & 63);
-                at += step & 63, k += step >> 8;
-            } while (k < 64);
-            if (k - kEnd >= 64) {  // the block is full: the second symbol of that pair may belong to the next
-                at -= step & 63, k -= step >> 8;
-                for (bits = bits_at(stream, at); k < 64; bits = bits_at(stream, at)) {
-                    step = tables.single[ac][bits >> kShift];
-                    if (!step && !(step = long_step(tables.set.tables[ac], bits, false))) return false;
-                    at += step & 63, k += step >> 8;
+                hop = pairs[bits >> kShift];
+                if (__builtin_expect(!hop, 0)) {
+                    hop = long_hop(tables.set.tables[ac_table], bits, false);
+                    if (!hop) return false;
                 }
-                if (k > 64 && k < kEnd) return false;
+                bits = bits_at(stream, at) << hop_bits(hop);
+                at += hop_bits(hop);
+                filled += hop_advance(hop);
+            } while (filled < 64);
+
+            // Unless an end-of-block symbol came before the block was full, the second symbol of the last pair may
+            // belong to the next block. So take that hop back, and go on with one symbol at a time.
+            const bool ended_early = filled - kEndOfBlock < 64;
+            if (!ended_early) {
+                at -= hop_bits(hop);
+                filled -= hop_advance(hop);
+                bits = bits_at(stream, at);
+                while (filled < 64) {
+                    hop = tables.single[ac_table][bits >> kShift];
+                    if (!hop) {
+                        hop = long_hop(tables.set.tables[ac_table], bits, false);
+                        if (!hop) return false;
+                    }
+                    at += hop_bits(hop);
+                    filled += hop_advance(hop);
+                    bits = bits_at(stream, at);
+                }
+                if (filled > 64 && filled < kEndOfBlock) return false;
             }
-            if (at > end || uint32_t(dc[c] + kMaxPredictor) > 2 * kMaxPredictor) return false;
+            if (at > end || exceeds_seek_point(dc[component])) return false;
         }
     }
     position = uint32_t(at);
@@ -74,40 +103,45 @@ bool walk(const WalkTables& tables, const Frame& frame, const uint8_t* stream, u
 
 bool retrace(const WalkTables& tables, const Frame& frame, const uint8_t* stream, const uint32_t* starts, int count,
              int* dc) {
-    const int luma_blocks = frame.h * frame.v, blocks = luma_blocks + frame.components - 1;
-    bool wild = false;
-    for (int c = 0; c < frame.components; ++c) {
-        const int table = frame.dc_table[c], first = c ? luma_blocks + c - 1 : 0, last = luma_blocks + c - 1;
-        int value = dc[c];
+    const int luma_blocks = luma_blocks_per_mcu(frame);
+    const int mcu_blocks = blocks_per_mcu(frame);
+    bool out_of_range = false;
+    for (int component = 0; component < frame.components; ++component) {
+        const int table = frame.dc_table[component];
+        const int last_block = luma_blocks + component - 1;
+        const int first_block = component ? last_block : 0;
+        int predictor = dc[component];
         for (int mcu = 0; mcu < count; ++mcu) {
-            for (int block = first; block <= last; ++block) {
-                const uint64_t bits = bits_at(stream, starts[mcu * blocks + block]);
-                uint32_t step = tables.single[table][bits >> (64 - WalkTables::kBits)];
-                if (__builtin_expect(!step, 0)) step = long_step(tables.set.tables[table], bits, true);
-                const int mask = (1 << (step >> 8)) - 1, magnitude = int(bits >> (64 - (step & 63))) & mask;
-                value += magnitude - (mask & ((2 * magnitude - mask) >> 31));  // `extend`, without a branch
-                wild |= uint32_t(value + kMaxPredictor) > 2 * kMaxPredictor;
+            for (int block = first_block; block <= last_block; ++block) {
+                const uint64_t bits = bits_at(stream, starts[mcu * mcu_blocks + block]);
+                uint32_t hop = tables.single[table][bits >> (64 - WalkTables::kBits)];
+                if (__builtin_expect(!hop, 0)) hop = long_hop(tables.set.tables[table], bits, true);
+                const int mask = (1 << hop_advance(hop)) - 1;
+                const int magnitude = int(bits >> (64 - hop_bits(hop))) & mask;
+                predictor += magnitude - (mask & ((2 * magnitude - mask) >> 31));  // This is `extend` with no branch.
+                out_of_range |= exceeds_seek_point(predictor);
             }
         }
-        dc[c] = value;
+        dc[component] = predictor;
     }
-    return !wild;
+    return !out_of_range;
 }
 
-// One step of a scout or a lane. False, with nothing changed, at a long code or a trap.
-__attribute__((always_inline)) inline bool step(ScoutLanes& lanes, const uint8_t* stream, int lane, uint64_t& position,
-                                                uint64_t& index) {
+// These two move a scout or a lane on by one look-up. At a long code or a trap they change nothing and return false.
+__attribute__((always_inline)) inline bool move_on(ScoutLanes& lanes, const uint8_t* stream, int lane,
+                                                   uint64_t& position, uint64_t& index) {
     const uint64_t entry = lanes.table_at[index] + (bits_at(stream, position) >> (64 - WalkTables::kBits));
     const uint64_t length = lanes.length[entry];
     if (__builtin_expect(length == 0, 0)) return false;
-    lanes.starts[lane][index / ScoutLanes::kStride] = uint32_t(position);  // the last to be written is the DC code's
+    // Every symbol writes here, which needs no branch. The last one to do so is the next block's DC code.
+    lanes.starts[lane][index / ScoutLanes::kStride] = uint32_t(position);
     position += length;
     index = (index | lanes.end_of_block[entry]) + lanes.advance[entry];
     return true;
 }
 
-__attribute__((always_inline)) inline bool step(Lanes& lanes, const uint8_t*, int lane, uint64_t& position,
-                                                uint64_t& index) {
+__attribute__((always_inline)) inline bool move_on(Lanes& lanes, const uint8_t*, int lane, uint64_t& position,
+                                                   uint64_t& index) {
     const uint64_t bits = bits_at(lanes.stream[0], position);
     const uint64_t entry = lanes.table_at[index] + (bits >> (64 - kLookupBits));
     const int64_t negated_length = lanes.negated_length[entry];
@@ -118,18 +152,23 @@ __attribute__((always_inline)) inline bool step(Lanes& lanes, const uint8_t*, in
     return true;
 }
 
-// Unrolled by a fold, because GCC 12 miscompiles an unroll pragma on a loop of one turn.
+// Moves the lanes on in turn until one stops, and returns that one. Folds unroll the loops over the lanes,
+// because GCC 12 miscompiles an unroll pragma on a loop of one turn.
 template <typename State, int... Lane>
 __attribute__((noinline)) int run_lanes(State& lanes, const uint8_t* stream, std::integer_sequence<int, Lane...>) {
-    volatile uint32_t *positions = lanes.position, *indices = lanes.index;  // keeps them out of vector registers
-    uint64_t position[] = {positions[Lane]...}, index[] = {indices[Lane]...};
-    int stopped;
-    while (((stopped = Lane, step(lanes, stream, Lane, position[Lane], index[Lane])) && ...)) {
+    // `volatile` keeps the compiler from gathering the lanes' states in vector registers.
+    volatile uint32_t* stored_position = lanes.position;
+    volatile uint32_t* stored_index = lanes.index;
+    uint64_t position[] = {stored_position[Lane]...};
+    uint64_t index[] = {stored_index[Lane]...};
+    int latest_lane;
+    while (((latest_lane = Lane, move_on(lanes, stream, Lane, position[Lane], index[Lane])) && ...)) {
     }
-    ((positions[Lane] = uint32_t(position[Lane]), indices[Lane] = uint32_t(index[Lane])), ...);
-    return stopped;
+    ((stored_position[Lane] = uint32_t(position[Lane]), stored_index[Lane] = uint32_t(index[Lane])), ...);
+    return latest_lane;
 }
 
+// Picks the version of run_lanes that has exactly `active` lanes.
 template <int Most, typename State>
 int run_active(State& lanes, const uint8_t* stream, int active) {
     if constexpr (Most > 1)

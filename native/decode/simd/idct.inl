@@ -1,14 +1,15 @@
 // libjpeg's accurate integer inverse DCT, with its butterflies multiplied out into pairs of products.
 
-// `in` holds inputs (0, 4), (2, 6), (1, 3) and (5, 7) of four transforms per lane.
+// Runs four 8-point transforms in each lane. `in` holds their inputs in the pairs (0, 4), (2, 6), (1, 3) and (5, 7).
 template <int Shift>
-__attribute__((always_inline)) inline void idct_pass(const V in[4], int offset, V out[8]) {
-    const V rounding = splat32((1 << (Shift - 1)) + (offset << Shift));
-    const V sum = add_dot(rounding, in[0], factors(8192, 8192)),
-            difference = add_dot(rounding, in[0], factors(8192, -8192));
-    const V outer = dot(in[1], factors(10703, 4433)), inner = dot(in[1], factors(4433, -10704));
-    const V even[4] = {add32(sum, outer), add32(difference, inner), sub32(difference, inner), sub32(sum, outer)};
-    const V odd[4] = {
+__attribute__((always_inline)) inline void idct_pass(const Vector in[4], int offset, Vector out[8]) {
+    const Vector rounding = splat32((1 << (Shift - 1)) + (offset << Shift));
+    const Vector sum = add_dot(rounding, in[0], factors(8192, 8192));
+    const Vector difference = add_dot(rounding, in[0], factors(8192, -8192));
+    const Vector outer = dot(in[1], factors(10703, 4433));
+    const Vector inner = dot(in[1], factors(4433, -10704));
+    const Vector even[4] = {add32(sum, outer), add32(difference, inner), sub32(difference, inner), sub32(sum, outer)};
+    const Vector odd[4] = {
         add_dot(dot(in[2], factors(11363, 9633)), in[3], factors(6437, 2260)),
         add_dot(dot(in[2], factors(9633, -2259)), in[3], factors(-11362, -6436)),
         add_dot(dot(in[2], factors(6437, -11362)), in[3], factors(2261, 9633)),
@@ -23,10 +24,11 @@ __attribute__((always_inline)) inline void idct_pass(const V in[4], int offset, 
 void idct(int16_t* coefficients, const int16_t* quant, int groups, uint8_t* out, size_t stride) {
     constexpr int kValues = kVectorBytes / 2;
     for (; groups--; coefficients += 8 * kValues, out += 8 * kVectorLanes) {
-        V halves[2][8], rows[8];
+        // Dequantise, and transform the columns: four of each block in each half.
+        Vector halves[2][8];
 #pragma GCC unroll 2
         for (int half = 0; half < 2; ++half) {
-            V in[4];
+            Vector in[4];
             for (int i = 0; i < 4; ++i) {
                 const int at = (2 * i + half) * kValues;
                 in[i] = multiply16(load(coefficients + at), load(quant + at));
@@ -34,14 +36,18 @@ void idct(int16_t* coefficients, const int16_t* quant, int groups, uint8_t* out,
             }
             idct_pass<11>(in, 0, halves[half]);
         }
+        Vector rows[8];
         for (int row = 0; row < 8; ++row) rows[row] = pack32(halves[0][row], halves[1][row]);
+
+        // Transform the rows, four at a time, and store them as bytes.
 #pragma GCC unroll 2
         for (int top = 0; top < 8; top += 4) {
-            V c[8];
+            Vector columns[8];
             transpose32(rows[top], rows[top + 1], rows[top + 2], rows[top + 3]);
-            idct_pass<18>(rows + top, 128, c);
-            const V left = transpose_bytes(pack16(pack32(c[0], c[1]), pack32(c[2], c[3])));
-            const V right = transpose_bytes(pack16(pack32(c[4], c[5]), pack32(c[6], c[7])));
+            idct_pass<18>(rows + top, 128, columns);
+            const Vector left = transpose_bytes(pack16(pack32(columns[0], columns[1]), pack32(columns[2], columns[3])));
+            const Vector right =
+                transpose_bytes(pack16(pack32(columns[4], columns[5]), pack32(columns[6], columns[7])));
             store_halves(low32(left, right), out + top * stride, out + (top + 1) * stride);
             store_halves(high32(left, right), out + (top + 2) * stride, out + (top + 3) * stride);
         }

@@ -11,57 +11,76 @@
 
 namespace recio {
 
+// How many bytes SimdOps::unstuff took from its input, and how many it gave.
 struct Unstuffed {
     size_t consumed, written;
 };
 
-// The horizontal pass of one stage, arranged for `lanes` * 4 outputs at a time, called a group.
+// The horizontal pass of one resample. It works on `SimdOps::lanes` * 4 outputs at a time, which are called a group.
 struct HorizontalPass {
     Filter filter;
-    int groups;               // even
-    bool wide;                // neighbouring outputs are too far apart to be shuffled out of one load
-    int steps;                // pairs of taps, or eights if wide
-    const int32_t* offsets;   // of the loads: one per 128 bits of a group, or one per output if wide
-    const uint8_t* shuffles;  // one vector per group
-    const int16_t* weights;   // per step, a vector of low parts and one of high parts
+    int groups;               // an even number
+    bool wide;                // whether neighbouring outputs are too far apart to be shuffled out of one load
+    int steps;                // A step takes two taps of each output, or eight if the pass is wide.
+    const int32_t* offsets;   // of the loads: one for each 128 bits of a group, or for each output if it is wide
+    const uint8_t* shuffles;  // one vector for each group
+    const int16_t* weights;   // for each step, a vector of low parts and a vector of high parts
 };
 
+// A weight of kWeightBits is split into two parts that each fit 16 bits.
 constexpr int kLowWeightBits = 11;
+static inline int low_weight(int weight) { return weight & ((1 << kLowWeightBits) - 1); }
+static inline int high_weight(int weight) { return weight >> kLowWeightBits; }
 
-// What the walker keeps between blocks.
+// The walker's look-up tables. By the stream's next kBits they give a hop, or 0 if the code is longer than that.
 struct WalkTables {
     static constexpr int kBits = 10;
-    static constexpr int kEndOfBlock = 128;
-    // Bits to skip | coefficients passed << 8, for one symbol or for up to two; 0 for a long code.
-    uint16_t single[kMaxTables][1 << kBits], pair[kMaxTables][1 << kBits];
-    HuffmanSet set;
+    static constexpr int kEndOfBlock = 128;   // the advance of an end-of-block symbol
+    uint16_t single[kMaxTables][1 << kBits];  // over one symbol
+    uint16_t pair[kMaxTables][1 << kBits];    // over two AC symbols where the bits allow it, and otherwise over one
+    HuffmanSet set;                           // what they were made from
 };
+
+// A hop packs the bits that symbols take with their advance, which is the number of coefficients that they pass.
+// The sum of two hops is a hop. A DC symbol's hop has the size of its value in place of an advance.
+static inline int make_hop(int code_length, const Symbol& symbol, bool is_dc) {
+    const int advance = symbol.ends_block ? WalkTables::kEndOfBlock : symbol.advance;
+    return (code_length + symbol.size) | (is_dc ? symbol.size : advance) << 8;
+}
+static inline uint32_t hop_bits(uint32_t hop) { return hop & 63; }
+static inline uint32_t hop_advance(uint32_t hop) { return hop >> 8; }
 
 constexpr int kScouts = 5;
 
-// The state of jpeg/scouts.hpp. As in Lanes, each has a bit position and an index that selects its next table.
+// The state of jpeg/scouts.hpp. As in Lanes, each scout has a bit position and an index that selects its next table.
 struct alignas(64) ScoutLanes {
-    static constexpr int kBlocks = 96;   // from one trap to the next: whole MCUs of any kind
-    static constexpr int kStride = 128;  // indices per block, so that a run past its end meets a trap too
+    static constexpr int kBlocks = 96;   // A scout meets a trap after this many, which are whole MCUs of any kind.
+    static constexpr int kStride = 128;  // indices for each block, so that a run past its end meets a trap too
     static constexpr int kEntries = (2 * kMaxTables + 1) << WalkTables::kBits;
-    // By table and the stream's next bits. A length of 0 leaves the loop.
-    uint8_t length[kEntries], end_of_block[kEntries], advance[kEntries];
-    uint16_t table_at[(kBlocks + 1) * kStride];
-    uint32_t starts[kScouts][kBlocks + 1];
-    uint32_t position[kScouts], index[kScouts];
+
+    // These are looked up by table and by the stream's next bits. A length of 0 leaves the loop.
+    uint8_t length[kEntries];
+    uint8_t end_of_block[kEntries];
+    uint8_t advance[kEntries];
+
+    uint16_t table_at[(kBlocks + 1) * kStride];  // by index, the first entry of the next table
+    uint32_t starts[kScouts][kBlocks + 1];       // the positions of the blocks since the last trap
+    uint32_t position[kScouts];
+    uint32_t index[kScouts];
 };
 
+// One instruction set's loops.
 struct SimdOps {
     const char* name;
     int lanes;       // 128-bit lanes in a vector
     int load_lanes;  // how many of them one shuffle can draw from
 
-    // Copies `size` bytes without their stuffing, stopping before a marker. `readable` >= `size` bytes exist.
+    // Copies `size` bytes without their stuffing, stopping before a marker. It may read `readable` bytes.
     Unstuffed (*unstuff)(const uint8_t* in, size_t size, size_t readable, uint8_t* out);
-    // Steps over `count` MCUs, adding to `dc`. False if they are malformed or pass bit `end`.
+    // Steps over `count` MCUs, adding to `dc`. Returns false if they are malformed or pass bit `end`.
     bool (*walk)(const WalkTables&, const Frame&, const uint8_t* stream, uint32_t end, int count, uint32_t& position,
                  int* dc);
-    // As `walk`, over blocks that are known to be well-formed and where they start.
+    // Adds to `dc` as `walk` does, for blocks that are known to be well formed and whose starts are known.
     bool (*retrace)(const WalkTables&, const Frame&, const uint8_t* stream, const uint32_t* starts, int count, int* dc);
     // Runs the first `active` scouts until one meets a long code or a trap, and returns that one.
     int (*scout)(ScoutLanes&, const uint8_t* stream, int active);
@@ -70,7 +89,7 @@ struct SimdOps {
     // Turns groups of blocks into 8 rows of pixels, left to right, and clears them.
     void (*idct)(int16_t* coefficients, const int16_t* quant, int groups, uint8_t* out, size_t stride);
 
-    // Smooth chroma for one row. Doubling reads one sample before the start and one after the end.
+    // These two upsample one row of chroma. Doubling reads one sample before the start and one after the end.
     void (*blend_chroma)(const uint8_t* near, const uint8_t* far, int count, int bias, uint8_t* out);
     void (*double_chroma)(const uint8_t* near, const uint8_t* far, int count, int even_bias, int odd_bias,
                           uint8_t* out);
@@ -79,23 +98,24 @@ struct SimdOps {
     void (*deinterleave)(const uint8_t* in, int channels, int count, uint8_t* const* planes);
     void (*reverse)(const uint8_t* in, int count, uint8_t* out);
 
-    // The 16-bit rows between the passes are in an order that only these two know.
+    // The two passes of a resize. The 16-bit rows between them are in an order that only these two know.
     void (*horizontal)(const HorizontalPass&, const uint8_t* const* in, int planes, int16_t* out, size_t stride);
     void (*vertical)(Filter, const int16_t* const* rows, const int32_t* weights, int taps, size_t count, int planes,
                      uint8_t* out, size_t out_stride);
 
     void (*interleave)(const uint8_t* const* planes, int channels, int count, uint8_t* out);
-    // out[i] = in[i] * scale[i] + bias[i] as `dtype`, past the cache where it can. `finish_stores` publishes it.
+    // Writes in[i] * scale[i] + bias[i] as `dtype`, past the cache where it can. Bytes are copied as they are.
+    // Other threads may read the result only after `finish_stores`.
     void (*store)(const uint8_t* in, const float* scale, const float* bias, int count, DType dtype, uint8_t* out);
     void (*finish_stores)();
 
-    // Effects on CHW images of one or three channels. `spare` has 4 bytes for each pixel of the input.
+    // Changes a CHW image of one or three channels in place. `spare` has 4 bytes for each pixel of the input.
     void (*apply_effect)(const Pass&, uint8_t* image, int channels, uint8_t* spare);
     // Mixes `count` values with those in `before`, and leaves their old ones there.
     void (*mix_values)(DType, float own, uint8_t* values, uint8_t* before, size_t count);
 };
 
-// The sets that this CPU can run, best first.
+// Returns the sets that this CPU can run, best first.
 std::vector<const SimdOps*> available_simd_ops();
 
 }  // namespace recio

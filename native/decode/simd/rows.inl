@@ -1,17 +1,20 @@
 // Conversions of one row of pixels. The plain loops are left to the compiler's vectoriser.
 
-// 3 * near + far for one vector of samples, as two vectors of 16-bit values.
-void column_sums(const uint8_t* near, const uint8_t* far, V sums[2]) {
-    const V a = load(near), b = load(far), zero = splat32(0), three = splat16(3);
-    sums[0] = add16(multiply16(low8(a, zero), three), low8(b, zero));
-    sums[1] = add16(multiply16(high8(a, zero), three), high8(b, zero));
+// Works out 3 * near + far for one vector of samples, as two vectors of 16-bit values.
+void column_sums(const uint8_t* near, const uint8_t* far, Vector sums[2]) {
+    const Vector near_bytes = load(near);
+    const Vector far_bytes = load(far);
+    const Vector zero = splat32(0);
+    const Vector three = splat16(3);
+    sums[0] = add16(multiply16(low8(near_bytes, zero), three), low8(far_bytes, zero));
+    sums[1] = add16(multiply16(high8(near_bytes, zero), three), high8(far_bytes, zero));
 }
 
 void blend_chroma(const uint8_t* near, const uint8_t* far, int count, int bias, uint8_t* out) {
     for (int at = 0; at < count; at += kVectorBytes) {
-        V sums[2];
+        Vector sums[2];
         column_sums(near + at, far + at, sums);
-        for (V& sum : sums) sum = shift_right16(add16(sum, splat16(bias / 4)), 2);
+        for (Vector& sum : sums) sum = shift_right16(add16(sum, splat16(bias / 4)), 2);
         store(out + at, pack16(sums[0], sums[1]));
     }
 }
@@ -30,27 +33,36 @@ void double_chroma(const uint8_t* __restrict near, const uint8_t* __restrict far
     }
 }
 
-// libjpeg's 16-bit factors, each split into a whole part and a remainder that fits in 16 bits.
-void to_rgb(const uint8_t* luma, const uint8_t* blue, const uint8_t* red, int count, uint8_t* const* rgb) {
-    uint8_t *out_r = rgb[0], *out_g = rgb[1], *out_b = rgb[2];
-    const V zero = splat32(0), half = splat32(32768);
-    auto scaled = [](V twice, int factor) {
-        return shift_right16(add16(multiply_high16(twice, splat16(factor)), splat16(1)), 1);
+// Each of libjpeg's factors is split into a whole number, which is done by adding, and a rest that fits in 16 bits.
+void to_rgb(const uint8_t* luma_row, const uint8_t* cb_row, const uint8_t* cr_row, int count, uint8_t* const* rgb) {
+    constexpr int kOne = 1 << 16;
+    uint8_t* out_r = rgb[0];
+    uint8_t* out_g = rgb[1];
+    uint8_t* out_b = rgb[2];
+    const Vector zero = splat32(0);
+    const Vector rounding = splat32(kOne / 2);
+    // Multiplies half of `doubled` by `factor` / kOne, and rounds.
+    auto scaled = [](Vector doubled, int factor) {
+        return shift_right16(add16(multiply_high16(doubled, splat16(factor)), splat16(1)), 1);
     };
     for (int at = 0; at < count; at += kVectorBytes) {
-        const V all_y = load(luma + at), all_cb = load(blue + at), all_cr = load(red + at);
-        V r[2], g[2], b[2];
+        const Vector luma_bytes = load(luma_row + at);
+        const Vector cb_bytes = load(cb_row + at);
+        const Vector cr_bytes = load(cr_row + at);
+        Vector r[2], g[2], b[2];
 #pragma GCC unroll 2
-        for (int i = 0; i < 2; ++i) {
-            auto widen = [&](V bytes) { return i ? high8(bytes, zero) : low8(bytes, zero); };
-            const V y = widen(all_y), cb = add16(widen(all_cb), splat16(-128)),
-                    cr = add16(widen(all_cr), splat16(-128));
-            const V cb2 = add16(cb, cb), green = factors(-22554, 65536 - 46802);
-            r[i] = add16(add16(y, cr), scaled(add16(cr, cr), 91881 - 65536));
-            b[i] = add16(add16(y, cb2), scaled(cb2, 116130 - 131072));
-            g[i] = add16(add16(y, multiply16(cr, splat16(-1))),
-                         pack32(shift_right32(add_dot(half, low16(cb, cr), green), 16),
-                                shift_right32(add_dot(half, high16(cb, cr), green), 16)));
+        for (int half = 0; half < 2; ++half) {
+            auto widen = [&](Vector bytes) { return half ? high8(bytes, zero) : low8(bytes, zero); };
+            const Vector luma = widen(luma_bytes);
+            const Vector cb = add16(widen(cb_bytes), splat16(-128));
+            const Vector cr = add16(widen(cr_bytes), splat16(-128));
+            const Vector doubled_cb = add16(cb, cb);
+            const Vector green_factors = factors(kGreenPerCb, kGreenPerCr + kOne);
+            r[half] = add16(add16(luma, cr), scaled(add16(cr, cr), kRedPerCr - kOne));
+            b[half] = add16(add16(luma, doubled_cb), scaled(doubled_cb, kBluePerCb - 2 * kOne));
+            const Vector green_rest = pack32(shift_right32(add_dot(rounding, low16(cb, cr), green_factors), 16),
+                                             shift_right32(add_dot(rounding, high16(cb, cr), green_factors), 16));
+            g[half] = add16(add16(luma, multiply16(cr, splat16(-1))), green_rest);
         }
         store(out_r + at, pack16(r[0], r[1]));
         store(out_g + at, pack16(g[0], g[1]));
@@ -59,31 +71,45 @@ void to_rgb(const uint8_t* luma, const uint8_t* blue, const uint8_t* red, int co
 }
 
 void to_gray(const uint8_t* const* rgb, int count, uint8_t* __restrict out) {
-    const uint8_t *r = rgb[0], *g = rgb[1], *b = rgb[2];
+    const uint8_t* r = rgb[0];
+    const uint8_t* g = rgb[1];
+    const uint8_t* b = rgb[2];
     for (int i = 0; i < count; ++i) out[i] = uint8_t(gray_of(r[i], g[i], b[i]));
 }
 
 void deinterleave(const uint8_t* __restrict in, int channels, int count, uint8_t* const* planes) {
     if (channels == 3) {
-        uint8_t* __restrict r = planes[0], * __restrict g = planes[1], * __restrict b = planes[2];
-        for (int i = 0; i < count; ++i) r[i] = in[3 * i], g[i] = in[3 * i + 1], b[i] = in[3 * i + 2];
+        uint8_t* __restrict r = planes[0];
+        uint8_t* __restrict g = planes[1];
+        uint8_t* __restrict b = planes[2];
+        for (int i = 0; i < count; ++i) {
+            r[i] = in[3 * i];
+            g[i] = in[3 * i + 1];
+            b[i] = in[3 * i + 2];
+        }
         return;
     }
-    for (int c = 0; c < channels; ++c)
-        for (int i = 0; i < count; ++i) planes[c][i] = in[channels * i + c];
+    for (int channel = 0; channel < channels; ++channel)
+        for (int i = 0; i < count; ++i) planes[channel][i] = in[channels * i + channel];
 }
 
 void interleave(const uint8_t* const* planes, int channels, int count, uint8_t* __restrict out) {
     if (channels == 3) {
-        const uint8_t *r = planes[0], *g = planes[1], *b = planes[2];
-        for (int start = 0; start < count; start += kVectorBytes)
-#pragma GCC unroll 1  // GCC would unroll 16 turns before it vectorises, and leave them scalar
-            for (int i = start; i < start + kVectorBytes; ++i)
-                out[3 * i] = r[i], out[3 * i + 1] = g[i], out[3 * i + 2] = b[i];
+        const uint8_t* r = planes[0];
+        const uint8_t* g = planes[1];
+        const uint8_t* b = planes[2];
+        for (int start = 0; start < count; start += kVectorBytes) {
+#pragma GCC unroll 1  // GCC would unroll 16 turns before it vectorises, and leave them scalar.
+            for (int i = start; i < start + kVectorBytes; ++i) {
+                out[3 * i] = r[i];
+                out[3 * i + 1] = g[i];
+                out[3 * i + 2] = b[i];
+            }
+        }
         return;
     }
-    for (int c = 0; c < channels; ++c)
-        for (int i = 0; i < count; ++i) out[channels * i + c] = planes[c][i];
+    for (int channel = 0; channel < channels; ++channel)
+        for (int i = 0; i < count; ++i) out[channels * i + channel] = planes[channel][i];
 }
 
 void reverse(const uint8_t* __restrict in, int count, uint8_t* __restrict out) {
@@ -93,15 +119,17 @@ void reverse(const uint8_t* __restrict in, int count, uint8_t* __restrict out) {
     for (; done < count; ++done) out[done] = in[count - done - 1];
 }
 
-// One cache line of output.
+// Works out one cache line of output.
 template <DType Type>
 __attribute__((always_inline)) inline void convert_line(const uint8_t* in, const float* scale, const float* bias,
-                                                        V line[64 / kVectorBytes]) {
+                                                        Vector line[64 / kVectorBytes]) {
     constexpr int kCount = Type == kFloat32 ? 16 : 32;
     float values[kCount];
     for (int i = 0; i < kCount; i += kVectorBytes / 4) store(values + i, normalize(in + i, scale + i, bias + i));
     if (Type == kFloat32) std::memcpy(line, values, 64);
-    for (int i = 0; Type == kFloat16 && i < 64 / kVectorBytes; ++i) line[i] = halves_of(values + i * kVectorBytes / 2);
+    if (Type == kFloat16) {
+        for (int i = 0; i < 64 / kVectorBytes; ++i) line[i] = halves_of(values + i * kVectorBytes / 2);
+    }
     if (Type == kBfloat16) {
         uint16_t rounded[kCount];
         for (int i = 0; i < kCount; ++i) rounded[i] = to_bfloat16(values[i]);
@@ -109,18 +137,21 @@ __attribute__((always_inline)) inline void convert_line(const uint8_t* in, const
     }
 }
 
+// Whole cache lines are streamed past the cache. The parts of lines at the row's two ends are stored as usual.
 template <DType Type>
 void store_floats(const uint8_t* in, const float* scale, const float* bias, int count, uint8_t* out) {
-    constexpr int kSize = Type == kFloat32 ? 4 : 2, kCount = 64 / kSize;
-    V line[64 / kVectorBytes];
+    constexpr int kSize = Type == kFloat32 ? 4 : 2;
+    constexpr int kCount = 64 / kSize;
+    Vector line[64 / kVectorBytes];
     auto store_part = [&](int at, int length) {
         convert_line<Type>(in + at, scale + at, bias + at, line);
         std::memcpy(out + at * kSize, line, size_t(length) * kSize);
     };
-    int at = lesser(int(-reinterpret_cast<uintptr_t>(out) & 63) / kSize, count);
+    const int bytes_before_line = int(-reinterpret_cast<uintptr_t>(out) & 63);
+    int at = lesser(bytes_before_line / kSize, count);
     if (at) store_part(0, at);
     for (; count - at >= kCount; at += kCount) {
-        V whole[64 / kVectorBytes];
+        Vector whole[64 / kVectorBytes];
         convert_line<Type>(in + at, scale + at, bias + at, whole);
         for (int i = 0; i < 64 / kVectorBytes; ++i) stream(out + at * kSize + i * kVectorBytes, whole[i]);
     }

@@ -1,10 +1,13 @@
-// What the worker threads hand to the GPU: one block of staging memory per batch, copied in one piece.
+// What the worker threads hand to the GPU. Each batch has one upload buffer, which is copied in one piece:
 //
-//   int32  failed[n]            set by the host or a kernel: this row's seek points do not fit its data
-//   uint32 first_segment[n + 1] running totals, from which a thread finds its sample
-//   uint32 first_tile[n + 1]
+//   int32  failed[n]             the host or a kernel sets this if the row's seek points do not fit its data
+//   uint32 first_segment[n + 1]  running totals, from which a thread finds its sample
+//   uint32 first_tile[n + 1]     likewise
 //   Sample samples[n]
-//   the samples' passes, tables, seek points and compressed rows, or their finished pixels
+//   each sample's tables, passes, seek points and compressed rows, or else its finished pixels
+//
+// The kernels also use scratch memory, which never leaves the GPU. It holds a slot of Huffman look-up tables
+// for each sample, and then the samples' workspaces.
 #pragma once
 
 #include "effects.cuh"
@@ -12,30 +15,36 @@
 
 namespace recio {
 
-constexpr int kDevicePasses = 64;
+constexpr int kDevicePasses = 64;  // the most in one plan: each takes a bit of Rounds
 constexpr int kDeviceLookupBits = 10;
 constexpr int kThreads = 128;      // in every block
-constexpr int kTilePixels = 1024;  // for one block
-constexpr int kPrepareBlocks = 4;
+constexpr int kTilePixels = 1024;  // the pixels that one block works on
+constexpr int kPrepareBlocks = 4;  // for each sample
 
-// Shared by consecutive samples that have the same ones.
+// Consecutive samples that have the same tables share one copy.
 struct Tables {
     uint16_t quant[3][64];
-    HuffmanSet huffman;  // only its used part is staged
+    HuffmanSet huffman;  // Only the part that is in use is uploaded.
 };
 
-// Offsets marked (s) count from the start of the staging memory, and (w) from the sample's `workspace`.
+// For each output column or row, a resample keeps this many 32-bit values of Taps, and then the weights.
+constexpr int kTapsWords = sizeof(Taps) / sizeof(int32_t);
+
+// A pass, with the offsets of its memory in the sample's workspace.
 struct DevicePass : Pass {
-    uint64_t input, output;  // (w) its two windows, at 4 bytes a pixel
-    uint64_t taps[2];        // (w) of a stage, for x and y: per output, its Taps and then its weights
-    int tap_strides[2];      // in 32-bit values
-    uint64_t levels;         // (w) of an effect that uses a table
+    uint64_t input, output;  // its two windows, as packed pixels
+    uint64_t taps[2];        // a resample's taps and weights, for x and for y
+    int tap_strides[2];      // the 32-bit values from one output's taps to the next one's
+    uint64_t levels;         // the Levels of an effect that uses them
 };
 
-// Passes run in rounds, counted down so that every sample's last is round 0. These have a bit for each round.
+// Passes run in rounds, which count down so that every sample's last pass is in round 0.
+// Each member has a bit for each round, which is set if that kind of work is needed then.
 struct Rounds {
-    uint64_t stages, tables, effects;
+    uint64_t resamples, levels, effects;
 };
+
+RECIO_SHARED bool in_round(uint64_t rounds, int round) { return rounds >> round & 1; }
 
 // One view of one row of the batch.
 struct Sample {
@@ -44,33 +53,35 @@ struct Sample {
     Color color;
     Orientation orientation;
     Frame frame;
-    Rect mcus;
+    Rect mcus;    // the MCUs to decode
     Rect window;  // the first pass's input
 
-    uint64_t data;    // (s) scan bytes from `data_begin`, or finished CHW pixels
-    uint64_t cached;  // if not 0, the device address to use instead
-    uint32_t data_begin, data_end;
-    uint64_t points;  // (s) `mcus.height` rows of `segments_x + 1`
+    // `data`, `points`, `tables` and `passes` are offsets in the upload buffer.
+    uint64_t data;                  // scan bytes from `data_begin` on, or finished CHW pixels
+    uint64_t cached;                // if not 0, the device address to read in place of `data`
+    uint32_t data_begin, data_end;  // the bytes of the scan that are there
+    uint64_t points;                // `mcus.height` rows of `segments_x + 1` seek points
     int segments_x;
-    uint64_t tables;  // (s)
+    uint64_t tables;
     int table_owner;  // the sample in whose slot the look-up tables are built
 
-    uint64_t passes;  // (s)
+    uint64_t passes;
     int pass_count, erasure_count;
     Rounds rounds;
     Erasure erasures[kMaxErasures];
 
-    uint64_t workspace;  // in the scratch memory, after the slots of look-up tables
+    uint64_t workspace;  // counted from the end of the slots of look-up tables
     uint64_t workspace_size;
-    uint64_t planes[3];  // (w) decoded samples of `mcus`
-    uint64_t pixels;     // (w) `window`
+    // These two are offsets in the workspace.
+    uint64_t planes[3];  // the decoded Y, Cb and Cr of `mcus`
+    uint64_t pixels;     // `window`, as packed pixels
 };
 
-constexpr int kLookupSlotBytes = (kMaxTables << kDeviceLookupBits) * 2;
+constexpr int kLookupSlotBytes = (kMaxTables << kDeviceLookupBits) * sizeof(uint16_t);
 
 // The launch arguments that all kernels share. They work on samples `first` to `last` - 1, all of one view.
 struct Batch {
-    uint8_t* staging;
+    uint8_t* upload;
     uint8_t* scratch;
     uint8_t* out;  // the view's images
     int rows;
@@ -81,16 +92,21 @@ struct Batch {
     Mix mix;
 };
 
-RECIO_SHARED int32_t* failed_flags(uint8_t* staging) { return reinterpret_cast<int32_t*>(staging); }
-RECIO_SHARED uint32_t* first_segments(uint8_t* staging, int count) {
-    return reinterpret_cast<uint32_t*>(staging) + count;
+// These find the parts of an upload buffer that holds `count` samples.
+RECIO_SHARED int32_t* failed_flags(uint8_t* upload) { return reinterpret_cast<int32_t*>(upload); }
+RECIO_SHARED uint32_t* first_segments(uint8_t* upload, int count) {
+    return reinterpret_cast<uint32_t*>(upload) + count;
 }
-RECIO_SHARED uint32_t* first_tiles(uint8_t* staging, int count) { return first_segments(staging, count) + count + 1; }
-RECIO_SHARED uint64_t samples_offset(int count) { return (uint64_t(count) * 12 + 8 + 63) / 64 * 64; }
-RECIO_SHARED Sample* samples_of(uint8_t* staging, int count) {
-    return reinterpret_cast<Sample*>(staging + samples_offset(count));
+RECIO_SHARED uint32_t* first_tiles(uint8_t* upload, int count) { return first_segments(upload, count) + count + 1; }
+RECIO_SHARED uint64_t samples_offset(int count) {
+    const uint64_t array_bytes = uint64_t(count) * 12 + 8;
+    return (array_bytes + 63) / 64 * 64;
+}
+RECIO_SHARED Sample* samples_of(uint8_t* upload, int count) {
+    return reinterpret_cast<Sample*>(upload + samples_offset(count));
 }
 
+// Returns how many blocks work on each sample in a pass.
 RECIO_SHARED int pass_blocks(const Format& format) { return ceil_div(format.height * format.width, kTilePixels); }
 
 }  // namespace recio

@@ -1,4 +1,4 @@
-// What lets one header compile as C++ for the core and as CUDA, under NVRTC, for the kernels.
+// Lets one header compile both as C++, for the core, and as CUDA under NVRTC, which has no standard library.
 #pragma once
 
 #ifdef __CUDACC_RTC__
@@ -33,11 +33,17 @@ RECIO_SHARED int greater(int a, int b) { return a > b ? a : b; }
 RECIO_SHARED int clamp(int value, int low, int high) { return lesser(greater(value, low), high); }
 RECIO_SHARED int ceil_div(int a, int b) { return (a + b - 1) / b; }
 
+RECIO_SHARED void swap_values(int& a, int& b) {
+    const int old_a = a;
+    a = b;
+    b = old_a;
+}
+
 RECIO_SHARED bool contains(const Rect& box, int x, int y) {
     return uint32_t(x - box.x) < uint32_t(box.width) && uint32_t(y - box.y) < uint32_t(box.height);
 }
 
-// SplitMix64: its step and its finaliser.
+// These are the step and the finaliser of the SplitMix64 generator.
 constexpr uint64_t kGolden = 0x9E3779B97F4A7C15;
 
 RECIO_SHARED uint64_t scramble(uint64_t x) {

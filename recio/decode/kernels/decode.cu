@@ -1,12 +1,16 @@
-// The kernels that turn a staged batch (batch.cuh) into images, in launch order. Blocks have kThreads threads.
+// The kernels that turn an upload buffer (batch.cuh) into images, in launch order. Blocks have kThreads threads.
 //
 // Assumes: the host planned every window inside its image and sized each workspace. The compressed bytes and
 //          the seek points are not trusted. Offsets are 64-bit because a batch can exceed 2 GiB.
-// Matches: the C++ core, bit for bit. Threads never wait for each other, so the core can also run each kernel's body in
-//          a loop, which is how it is tested without a GPU.
+// Matches: the C++ core, bit for bit. Threads never wait for each other, so the core can also run each kernel's
+//          body in a loop, which is how it is tested without a GPU.
 #include "pixels.cuh"
 
 namespace recio {
+
+RECIO_SHARED const Sample& sample_at(const Batch& batch, int index) {
+    return samples_of(batch.upload, batch.count)[index];
+}
 
 RECIO_SHARED uint8_t* workspace_of(const Batch& batch, const Sample& sample) {
     return batch.scratch + uint64_t(batch.count) * kLookupSlotBytes + sample.workspace;
@@ -17,7 +21,7 @@ RECIO_SHARED uint16_t* lookups_of(const Batch& batch, const Sample& sample) {
 }
 
 RECIO_SHARED const DevicePass* passes_of(const Batch& batch, const Sample& sample) {
-    return reinterpret_cast<const DevicePass*>(batch.staging + sample.passes);
+    return reinterpret_cast<const DevicePass*>(batch.upload + sample.passes);
 }
 
 RECIO_SHARED const DevicePass& pass_of_round(const Batch& batch, const Sample& sample) {
@@ -33,148 +37,201 @@ RECIO_SHARED void add_to(T& total, T amount) {
 #endif
 }
 
-// The sample that item number `item` of the batch belongs to.
+// Returns the sample that a segment or a tile belongs to. `firsts` has the number of each sample's first one.
 RECIO_SHARED int find_sample(const Batch& batch, const uint32_t* firsts, uint32_t item) {
-    int low = batch.first, high = batch.last;
+    int low = batch.first;
+    int high = batch.last;
     while (high - low > 1) {
         const int middle = (low + high) / 2;
-        (firsts[middle] <= item ? low : high) = middle;
+        if (firsts[middle] <= item) {
+            low = middle;
+        } else {
+            high = middle;
+        }
     }
     return low;
 }
 
-// Launch: kPrepareBlocks blocks per sample.
-// Writes: the Huffman look-up tables that the sample owns, the taps of its stages, and zeros for its levels.
+// Works out what the later kernels look up.
+//
+// Launch:  kPrepareBlocks blocks for each sample, whose threads share each loop.
+// Reads:   the sample's Huffman tables and its passes.
+// Writes:  the look-up tables that the sample owns, the taps of its resamples, and zeros for its Levels.
 RECIO_SHARED void prepare(const Batch& batch, int block, int thread) {
-    constexpr int kStep = kPrepareBlocks * kThreads;
-    const int index = batch.first + block / kPrepareBlocks, start = block % kPrepareBlocks * kThreads + thread;
-    const Sample& sample = samples_of(batch.staging, batch.count)[index];
+    constexpr int kStride = kPrepareBlocks * kThreads;
+    const int index = batch.first + block / kPrepareBlocks;
+    const int start = block % kPrepareBlocks * kThreads + thread;
+    const Sample& sample = sample_at(batch, index);
     if (sample.kind != Sample::kJpeg) return;
-    const HuffmanSet& set = reinterpret_cast<const Tables*>(batch.staging + sample.tables)->huffman;
-    for (int i = start; sample.table_owner == index && i < set.count << kDeviceLookupBits; i += kStep) {
-        const int code = find_code(set.tables[i >> kDeviceLookupBits], uint16_t(i << (16 - kDeviceLookupBits)), 1);
-        lookups_of(batch, sample)[i] = uint16_t(code >> 8 <= kDeviceLookupBits ? code : 0);
+
+    const HuffmanSet& set = reinterpret_cast<const Tables*>(batch.upload + sample.tables)->huffman;
+    if (sample.table_owner == index) {
+        for (int entry = start; entry < set.count << kDeviceLookupBits; entry += kStride) {
+            const HuffmanTable& table = set.tables[entry >> kDeviceLookupBits];
+            const int code = find_code(table, uint16_t(entry << (16 - kDeviceLookupBits)), 1);
+            lookups_of(batch, sample)[entry] = uint16_t(code_length(code) <= kDeviceLookupBits ? code : 0);
+        }
     }
+
     uint8_t* workspace = workspace_of(batch, sample);
-    for (int p = 0; p < sample.pass_count; ++p) {
-        const DevicePass& pass = passes_of(batch, sample)[p];
+    for (int number = 0; number < sample.pass_count; ++number) {
+        const DevicePass& pass = passes_of(batch, sample)[number];
+        if (uses_levels(pass.effect.kind)) {
+            for (int word = start; word < int(sizeof(Levels) / 4); word += kStride)
+                reinterpret_cast<uint32_t*>(workspace + pass.levels)[word] = 0;
+        }
+        if (is_effect(pass)) continue;
         const Rect& out = pass.out;
-        for (int i = start; uses_table(pass.effect.kind) && i < int(sizeof(Levels) / 4); i += kStep)
-            reinterpret_cast<uint32_t*>(workspace + pass.levels)[i] = 0;
-        for (int i = start; !pass.effect.kind && i < out.width + out.height; i += kStep) {
-            const int axis = i >= out.width, at = axis ? i - out.width : i;
+        for (int line = start; line < out.width + out.height; line += kStride) {  // the columns, and then the rows
+            const int axis = line >= out.width;
+            const int at = axis ? line - out.width : line;
             int32_t* taps = reinterpret_cast<int32_t*>(workspace + pass.taps[axis]);
             write_taps(pass.resample, axis, (axis ? out.y : out.x) + at, taps + at * pass.tap_strides[axis]);
         }
     }
 }
 
-// Launch: one thread per segment, whichever image it is in, so that a huge image holds nothing up.
-// Writes: the segment's blocks of the sample's planes, or the sample's `failed` flag.
+// Decodes the Huffman stream and runs the inverse DCT.
+//
+// Launch:  one thread for each segment, whichever image it is in, so that a huge image holds nothing up.
+// Reads:   the segment's two seek points and the scan bytes between them, and the sample's look-up tables.
+// Writes:  the segment's blocks of the sample's planes, or else the `failed` flag of the sample's row.
+// Assumes: `coefficients` is this thread's own: 64 values, `Stride` apart.
 template <int Stride>
 RECIO_SHARED void decode_segments(const Batch& batch, int block, int thread, int16_t* coefficients) {
-    const uint32_t* firsts = first_segments(batch.staging, batch.count);
+    const uint32_t* firsts = first_segments(batch.upload, batch.count);
     const uint32_t segment = firsts[batch.first] + block * kThreads + thread;
     if (segment >= firsts[batch.last]) return;
     const int index = find_sample(batch, firsts, segment);
-    const Sample& sample = samples_of(batch.staging, batch.count)[index];
+    const Sample& sample = sample_at(batch, index);
     for (int k = 0; k < 64; ++k) coefficients[k * Stride] = 0;
-    if (!decode_segment<Stride>(sample, segment - firsts[index], batch.staging, lookups_of(batch, sample),
+    if (!decode_segment<Stride>(sample, segment - firsts[index], batch.upload, lookups_of(batch, sample),
                                 workspace_of(batch, sample), coefficients))
-        failed_flags(batch.staging)[index % batch.rows] = 1;
+        failed_flags(batch.upload)[index % batch.rows] = 1;
 }
 
-// Launch: one block per kTilePixels of each sample's first window.
-// Writes: every pixel of that window, upsampled, converted and turned.
+// Upsamples the chroma, converts to the sample's colours, and applies its EXIF orientation.
+//
+// Launch:  one block for each kTilePixels of each sample's window.
+// Reads:   the sample's planes.
+// Writes:  every pixel of the window, exactly once, at `sample.pixels`.
 RECIO_SHARED void convert_color(const Batch& batch, int block, int thread) {
-    const uint32_t* firsts = first_tiles(batch.staging, batch.count);
+    const uint32_t* firsts = first_tiles(batch.upload, batch.count);
     const uint32_t tile = firsts[batch.first] + block;
     const int index = find_sample(batch, firsts, tile);
-    const Sample& sample = samples_of(batch.staging, batch.count)[index];
+    const Sample& sample = sample_at(batch, index);
     const Rect window = sample.window;
     uint8_t* workspace = workspace_of(batch, sample);
-    const int start = (tile - firsts[index]) * kTilePixels,
-              end = lesser(start + kTilePixels, window.width * window.height);
+    const int start = (tile - firsts[index]) * kTilePixels;
+    const int end = lesser(start + kTilePixels, window.width * window.height);
     for (int at = start + thread; at < end; at += kThreads)
         reinterpret_cast<uint32_t*>(workspace + sample.pixels)[at] =
             decoded_pixel(sample, workspace, window.x + at % window.width, window.y + at / window.width);
 }
 
-// The next three run once for each round in which a sample needs them.
+// The next three run once for each round in which any sample needs them. The other samples' blocks leave at once.
 
-// Launch: pass_blocks(format) blocks per sample.
-// Adds:   the levels of the pass's input.
+// Counts the levels of an effect's input.
+//
+// Launch:  pass_blocks(format) blocks for each sample, whose threads share its pixels.
+// Reads:   the whole input of this round's pass.
+// Writes:  atomic additions to the pass's Levels: the grey sum for the contrast, and otherwise the counts.
+// Assumes: `prepare` has zeroed them.
 RECIO_SHARED void count_levels(const Batch& batch, int block, int thread) {
     const int blocks = pass_blocks(batch.format);
-    const Sample& sample = samples_of(batch.staging, batch.count)[batch.first + block / blocks];
-    if (!(sample.rounds.tables >> batch.round & 1)) return;
+    const Sample& sample = sample_at(batch, batch.first + block / blocks);
+    if (!in_round(sample.rounds.levels, batch.round)) return;
     const DevicePass& pass = pass_of_round(batch, sample);
     const uint32_t* in = reinterpret_cast<const uint32_t*>(workspace_of(batch, sample) + pass.input);
     Levels& levels = *reinterpret_cast<Levels*>(workspace_of(batch, sample) + pass.levels);
-    const bool gray = pass.effect.kind == kContrast;
-    unsigned long long sum = 0;
+    const bool only_gray = pass.effect.kind == kContrast;
+    unsigned long long gray_sum = 0;
     for (int at = block % blocks * kThreads + thread; at < pass.in.width * pass.in.height; at += blocks * kThreads) {
         const uint32_t pixel = in[at];
-        sum += gray_of(channel_of(pixel, 0), channel_of(pixel, 1), channel_of(pixel, 2));
-        for (int c = 0; !gray && c < 3; ++c) add_to(levels.counts[c][channel_of(pixel, c)], 1u);
+        gray_sum += gray_of(channel_of(pixel, 0), channel_of(pixel, 1), channel_of(pixel, 2));
+        if (only_gray) continue;
+        for (int channel = 0; channel < 3; ++channel) add_to(levels.counts[channel][channel_of(pixel, channel)], 1u);
     }
-    if (gray) add_to(levels.gray_sum, sum);
+    if (only_gray) add_to(levels.gray_sum, gray_sum);
 }
 
-// Launch: one block per sample, of which one thread works per channel.
-// Writes: the tables, or the mean, of the pass's levels.
+// Turns the counts into what the effect looks up.
+//
+// Launch:  one block for each sample, in which one thread works on each channel.
+// Reads:   the counts, or the grey sum, of this round's Levels.
+// Writes:  their tables, or their grey mean.
 RECIO_SHARED void build_tables(const Batch& batch, int block, int thread) {
-    const Sample& sample = samples_of(batch.staging, batch.count)[batch.first + block];
-    if (thread >= 3 || !(sample.rounds.tables >> batch.round & 1)) return;
+    const Sample& sample = sample_at(batch, batch.first + block);
+    if (thread >= 3 || !in_round(sample.rounds.levels, batch.round)) return;
     const DevicePass& pass = pass_of_round(batch, sample);
     Levels& levels = *reinterpret_cast<Levels*>(workspace_of(batch, sample) + pass.levels);
     const int pixels = pass.in.width * pass.in.height;
-    if (pass.effect.kind != kContrast) return build_table(pass.effect, levels, thread, pixels);
-    if (thread == 0) levels.gray_mean = mean_level(levels.gray_sum, pixels);
+    if (pass.effect.kind != kContrast) {
+        build_table(pass.effect, levels, thread, pixels);
+    } else if (thread == 0) {
+        levels.gray_mean = mean_level(levels.gray_sum, pixels);
+    }
 }
 
-// Launch: pass_blocks(format) blocks per sample. Stages and effects are two kernels, to spare registers.
-// Writes: the next pass's input or, in round 0, every value of the sample's image in `out`.
+// Runs this round's pass. Resamples and effects are two kernels, so that each needs fewer registers.
+// The kernel for effects also stores the images that the CPU has finished.
+//
+// Launch:  pass_blocks(format) blocks for each sample, whose threads share the pixels of `pass.out`.
+// Reads:   the pass's input, and its taps or its Levels; or the finished pixels in the upload buffer.
+// Writes:  the next pass's input or, in round 0, every value of the sample's image in `out`, exactly once.
 template <bool Effects>
 RECIO_SHARED void run_pass(const Batch& batch, int block, int thread) {
     const Format& format = batch.format;
-    const int blocks = pass_blocks(format), index = batch.first + block / blocks;
-    const Sample& sample = samples_of(batch.staging, batch.count)[index];
-    if (!((Effects ? sample.rounds.effects : sample.rounds.stages) >> batch.round & 1)) return;
+    const int blocks = pass_blocks(format);
+    const int index = batch.first + block / blocks;
+    const Sample& sample = sample_at(batch, index);
+    if (!in_round(Effects ? sample.rounds.effects : sample.rounds.resamples, batch.round)) return;
     uint8_t* image = batch.out + index % batch.rows * image_values(format) * element_size(format.dtype);
-    const int start = block % blocks * kThreads + thread, step = blocks * kThreads, erasures = sample.erasure_count;
+    const int start = block % blocks * kThreads + thread;
+    const int stride = blocks * kThreads;
+    const int erasure_count = sample.erasure_count;
+
     if (Effects && sample.kind == Sample::kPixels) {
-        for (int at = start, pixels = format.width * format.height; at < pixels; at += step) {
+        const int pixels = format.width * format.height;
+        for (int at = start; at < pixels; at += stride) {
             uint32_t pixel = 0;
-            for (int c = 0; c < format.channels; ++c)
-                pixel |= batch.staging[sample.data + uint64_t(c) * pixels + at] << (8 * c);
-            store_pixel(format, sample, erasures, image, at % format.width, at / format.width, pixel);
+            for (int channel = 0; channel < format.channels; ++channel)
+                pixel |= batch.upload[sample.data + uint64_t(channel) * pixels + at] << (8 * channel);
+            store_pixel(format, sample, erasure_count, image, at % format.width, at / format.width, pixel);
         }
         return;
     }
+
     uint8_t* workspace = workspace_of(batch, sample);
-    const DevicePass pass = pass_of_round(batch, sample);  // a copy, which the stores cannot alias
-    for (int at = start, width = pass.out.width; at < width * pass.out.height; at += step) {
-        const int x = at % width, y = at / width;
-        const uint32_t pixel = Effects ? effect_pixel(pass, workspace, x, y) : stage_pixel(pass, workspace, x, y);
-        if (batch.round)
+    const DevicePass pass = pass_of_round(batch, sample);  // This is a copy, so that the stores cannot alias it.
+    const int width = pass.out.width;
+    for (int at = start; at < width * pass.out.height; at += stride) {
+        const int x = at % width;
+        const int y = at / width;
+        const uint32_t pixel = Effects ? effect_pixel(pass, workspace, x, y) : resample_pixel(pass, workspace, x, y);
+        if (batch.round) {
             reinterpret_cast<uint32_t*>(workspace + pass.output)[at] = pixel;
-        else
-            store_pixel(format, sample, erasures, image, x, y, pixel);
+        } else {
+            store_pixel(format, sample, erasure_count, image, x, y, pixel);
+        }
     }
 }
 
-// Launch: one thread per value of the mix's box, after every wave of the view.
-// Writes: that value in all images, in place: the thread carries each image's old value on to the next.
+// Mixes each image with the one before it, and the first with the last, for MixUp and CutMix.
+//
+// Launch:  one thread for each value of the mix's box, after every wave of the view.
+// Reads:   that value of all the images in `out`.
+// Writes:  the same values, in place. The thread carries each image's old value on to the next image.
 RECIO_SHARED void mix_images(const Batch& batch, int block, int thread) {
     const Format& format = batch.format;
     const Rect& box = batch.mix.box;
-    const int64_t item = int64_t(block) * kThreads + thread, pixels = box.width * box.height;
+    const int64_t item = int64_t(block) * kThreads + thread;
+    const int64_t pixels = box.width * box.height;
     if (item >= pixels * format.channels) return;
     const int channel = int(format.interleaved ? item % format.channels : item / pixels);
     const int pixel = int(format.interleaved ? item / format.channels : item % pixels);
-    const uint64_t first =
-        value_index(format, (box.y + pixel / box.width) * format.width + box.x + pixel % box.width, channel);
+    const int at = (box.y + pixel / box.width) * format.width + box.x + pixel % box.width;
+    const uint64_t first = value_index(format, at, channel);
     const uint64_t stride = image_values(format);
     float before = load_value(format.dtype, batch.out, first + (batch.rows - 1) * stride);
     for (int row = 0; row < batch.rows; ++row) {
@@ -196,10 +253,11 @@ RECIO_KERNEL(prepare, prepare)
 RECIO_KERNEL(convert_color, convert_color)
 RECIO_KERNEL(count_levels, count_levels)
 RECIO_KERNEL(build_tables, build_tables)
-RECIO_KERNEL(run_stages, run_pass<false>)
+RECIO_KERNEL(run_resamples, run_pass<false>)
 RECIO_KERNEL(run_effects, run_pass<true>)
 RECIO_KERNEL(mix_images, mix_images)
 
+// The threads' coefficients are interleaved in shared memory, so that a warp's accesses do not conflict.
 __global__ void __launch_bounds__(recio::kThreads) decode_segments(const recio::Batch batch) {
     __shared__ int16_t coefficients[64 * recio::kThreads];
     recio::decode_segments<recio::kThreads>(batch, blockIdx.x, threadIdx.x, coefficients + threadIdx.x);

@@ -1,5 +1,5 @@
-// Effects: whatever a plan does to pixels besides its stages. The arithmetic follows Pillow's, except for the
-// hue, where Pillow's 8-bit HSV loses several levels.
+// Effects are whatever a plan does to pixels besides resampling them. The arithmetic follows Pillow's, except for
+// the hue, where Pillow's 8-bit HSV loses several levels.
 #pragma once
 
 #include "geometry.cuh"
@@ -9,21 +9,23 @@ namespace recio {
 
 enum EffectKind : int {
     kNoEffect,
-    // Of one pixel:
+    // These depend on one pixel.
     kBrightness,
     kSaturation,
     kHue,
     kGrayscale,
     kPosterize,
     kSolarize,
-    // Of one pixel and the whole image's levels:
+    // These also depend on the whole image's levels.
     kContrast,
     kAutoContrast,
     kEqualize,
-    // Of several pixels:
+    // These depend on several pixels.
     kSharpness,
     kWarp,
 };
+
+constexpr int kMapBits = 24;
 
 // Gives one coordinate of the input position that a warp's output pixel shows, with kMapBits of fraction.
 struct WarpRow {
@@ -32,42 +34,51 @@ struct WarpRow {
 
 struct Effect {
     EffectKind kind;
-    float amount;  // a factor; for the hue, sixths of a turn from 0 to 6; bits kept; the first level inverted
+    // For most kinds this is a factor. For kHue it is sixths of a turn, from 0 to 6; for kPosterize, the number of
+    // bits that are kept; and for kSolarize, the first level that is inverted.
+    float amount;
+
+    // Only a warp uses the rest.
     Filter filter;
-    uint32_t fill;
+    uint32_t fill;  // a packed pixel
     WarpRow source_x, source_y;
 };
 
-constexpr int kMapBits = 24;
-
-// One step of a plan: an effect or, if it has none, a stage.
+// A plan is a chain of passes. Each runs its effect or, if it has none, its resample.
 struct Pass {
     Effect effect;
     Resample resample;
     int width, height;  // of its whole output
-    Rect in, out;       // the parts that are needed. An effect needs its whole input.
+    Rect in, out;       // The parts that are needed. An effect needs its whole input.
 };
 
 RECIO_SHARED bool is_effect(const Pass& pass) { return pass.effect.kind != kNoEffect; }
 
-RECIO_SHARED bool uses_table(EffectKind kind) { return kind >= kContrast && kind <= kEqualize; }
+// Whether the effect needs the image's Levels.
+RECIO_SHARED bool uses_levels(EffectKind kind) { return kind >= kContrast && kind <= kEqualize; }
 
-// From `base` at a factor of 0 to `level` at 1, and beyond.
+// Goes from `base` at a factor of 0 to `level` at a factor of 1, and beyond.
 RECIO_SHARED int blend(int base, int level, float factor) { return clamp(int(base + factor * (level - base)), 0, 255); }
 
-// Keeps the largest and the smallest channel. Angles are in units of a sixth of a turn over their difference.
+// The largest and the smallest channel keep their values. Angles are scaled so that a sixth of a turn is `range`.
 RECIO_SHARED void turn_hue(int& r, int& g, int& b, float sixths) {
-    const int high = greater(r, greater(g, b)), range = high - lesser(r, lesser(g, b)), turn = 6 * range;
-    int angle = (high == r ? g - b : high == g ? 2 * range + b - r : 4 * range + r - g) + int(sixths * range + 0.5f);
+    const int high = greater(r, greater(g, b));
+    const int range = high - lesser(r, lesser(g, b));
+    const int turn = 6 * range;
+    const int old_angle = high == r ? g - b : high == g ? 2 * range + b - r : 4 * range + r - g;
+    int angle = old_angle + int(sixths * range + 0.5f);
     angle += angle < 0 ? turn : angle >= turn ? -turn : 0;
-    auto channel = [&](int start) {
-        int k = angle + start * range;
-        k -= k >= turn ? turn : 0;
-        return high - clamp(lesser(k, 4 * range - k), 0, range);
+    auto channel = [&](int lead_sixths) {
+        int phase = angle + lead_sixths * range;
+        phase -= phase >= turn ? turn : 0;
+        return high - clamp(lesser(phase, 4 * range - phase), 0, range);
     };
-    r = channel(5), g = channel(3), b = channel(1);
+    r = channel(5);
+    g = channel(3);
+    b = channel(1);
 }
 
+// Applies an effect of one pixel, other than kHue, to one of its channels. `gray` is the pixel's grey level.
 RECIO_SHARED int adjust_level(EffectKind kind, float amount, int level, int gray) {
     switch (kind) {
         case kBrightness:
@@ -78,7 +89,7 @@ RECIO_SHARED int adjust_level(EffectKind kind, float amount, int level, int gray
             return gray;
         case kPosterize:
             return level & (0xFF00 >> int(amount));
-        default:
+        default:  // kSolarize
             return level >= int(amount) ? 255 - level : level;
     }
 }
@@ -86,57 +97,73 @@ RECIO_SHARED int adjust_level(EffectKind kind, float amount, int level, int gray
 RECIO_SHARED void adjust_pixel(EffectKind kind, float amount, int& r, int& g, int& b) {
     if (kind == kHue) return turn_hue(r, g, b, amount);
     const int gray = gray_of(r, g, b);
-    r = adjust_level(kind, amount, r, gray), g = adjust_level(kind, amount, g, gray),
+    r = adjust_level(kind, amount, r, gray);
+    g = adjust_level(kind, amount, g, gray);
     b = adjust_level(kind, amount, b, gray);
 }
 
-// `around` is the sum of the 3 x 3 pixels. The image's border is left as it is.
+// `around` is the sum of the 3 x 3 pixels. Callers leave the image's border as it is.
 RECIO_SHARED int sharpen(int level, int around, float factor) {
-    return blend((around + 4 * level + 6) * 20165 >> 18, level, factor);  // divided by 13
+    const int smoothed = (around + 4 * level + 6) * 20165 >> 18;  // This divides by 13.
+    return blend(smoothed, level, factor);
 }
 
+// What an effect needs to know about the whole image.
 struct Levels {
-    unsigned long long gray_sum;  // for the contrast
+    // The contrast uses the mean grey level.
+    unsigned long long gray_sum;
     int gray_mean;
-    uint32_t counts[3][256];  // for the others
+    // The others turn each channel's histogram into a table from old levels to new ones.
+    uint32_t counts[3][256];
     uint8_t tables[3][256];
 };
 
 RECIO_SHARED int mean_level(uint64_t sum, int pixels) { return int((2 * sum + pixels) / (2 * uint64_t(pixels))); }
 
+// Fills one channel's table from its counts, for kEqualize or kAutoContrast.
 RECIO_SHARED void build_table(const Effect& effect, Levels& levels, int channel, int pixels) {
     const uint32_t* counts = levels.counts[channel];
     uint8_t* table = levels.tables[channel];
-    int low = 0, high = 255;
+    int low = 0;
+    int high = 255;
     while (!counts[low]) ++low;
     while (!counts[high]) --high;
-    const uint32_t step = (pixels - counts[high]) / 255;
-    uint32_t below = step / 2;
-    for (int level = 0; level < 256; below += counts[level++]) {
-        const int mapped = effect.kind == kEqualize ? (step ? int(below / step) : level)
-                                                    : (high > low ? (level - low) * 255 / (high - low) : level);
+    const uint32_t pixels_per_level = (pixels - counts[high]) / 255;
+    uint32_t pixels_below = pixels_per_level / 2;
+    for (int level = 0; level < 256; ++level) {
+        int mapped = level;
+        if (effect.kind == kEqualize) {
+            if (pixels_per_level) mapped = int(pixels_below / pixels_per_level);
+        } else if (high > low) {
+            mapped = (level - low) * 255 / (high - low);
+        }
         table[level] = uint8_t(clamp(mapped, 0, 255));
+        pixels_below += counts[level];
     }
 }
 
-// Here a pixel is 32 bits, with channel c in byte c.
-RECIO_SHARED int channel_of(uint32_t pixel, int c) { return pixel >> (8 * c) & 255; }
+// A packed pixel is 32 bits, with channel c in byte c.
+RECIO_SHARED int channel_of(uint32_t pixel, int channel) { return pixel >> (8 * channel) & 255; }
+RECIO_SHARED uint32_t pack_pixel(int r, int g, int b) { return r | g << 8 | b << 16; }
 
-// `weight` is of `b`, out of 256.
+// Blends two packed pixels. `weight` is the share of `b`, out of 256. Red and blue share one multiplication.
 RECIO_SHARED uint32_t between(uint32_t a, uint32_t b, uint32_t weight) {
-    const uint32_t outer = (a & 0xFF00FF) * (256 - weight) + (b & 0xFF00FF) * weight + 0x800080;
-    const uint32_t middle = (a & 0xFF00) * (256 - weight) + (b & 0xFF00) * weight + 0x8000;
-    return ((outer & 0xFF00FF00) | (middle & 0xFF0000)) >> 8;
+    const uint32_t red_blue = (a & 0xFF00FF) * (256 - weight) + (b & 0xFF00FF) * weight + 0x800080;
+    const uint32_t green = (a & 0xFF00) * (256 - weight) + (b & 0xFF00) * weight + 0x8000;
+    return ((red_blue & 0xFF00FF00) | (green & 0xFF0000)) >> 8;
 }
 
-// The cubic that Pillow warps with, for the tap at `index` - 1.
-RECIO_SHARED float warp_weight(int index, float u) {
-    return index == 0   ? u * (u * (2 - u) - 1)
-           : index == 1 ? 1 + u * u * (u - 2)
-           : index == 2 ? u * (1 + u * (1 - u))
-                        : u * u * (u - 1);
+// Returns the weight of one of the four taps of the cubic that Pillow warps with. The position lies a
+// fraction `u` of the way from tap 1 to tap 2.
+RECIO_SHARED float warp_weight(int tap, float u) {
+    return tap == 0   ? u * (u * (2 - u) - 1)
+           : tap == 1 ? 1 + u * u * (u - 2)
+           : tap == 2 ? u * (1 + u * (1 - u))
+                      : u * u * (u - 1);
 }
 
+// Returns output pixel (x, y) of a warp. `in` holds `width` by `height` packed pixels. `filter` is the effect's
+// own, and is passed apart so that a caller can make it a constant.
 RECIO_SHARED uint32_t warp_pixel(const Effect& effect, Filter filter, const uint32_t* in, int width, int height, int x,
                                  int y) {
     int64_t across = effect.source_x.per_x * x + effect.source_x.per_y * y + effect.source_x.offset;
@@ -145,21 +172,35 @@ RECIO_SHARED uint32_t warp_pixel(const Effect& effect, Filter filter, const uint
         return effect.fill;
     if (filter == kNearest) return in[(down >> kMapBits) * width + (across >> kMapBits)];
 
-    constexpr int64_t kToCentre = (1 << (kMapBits - 1)) - (1 << (kMapBits - 9));  // rounding to 256ths
-    across -= kToCentre, down -= kToCentre;
-    const int left = int(across >> kMapBits), top = int(down >> kMapBits);
-    const uint32_t u = across >> (kMapBits - 8) & 255, v = down >> (kMapBits - 8) & 255;
-    auto at = [&](int i, int j) { return in[clamp(top + j, 0, height - 1) * width + clamp(left + i, 0, width - 1)]; };
-    if (filter == kBilinear) return between(between(at(0, 0), at(1, 0), u), between(at(0, 1), at(1, 1), u), v);
+    // Measure from the centres of the pixels, and round to 256ths.
+    constexpr int64_t kToCentre = (1 << (kMapBits - 1)) - (1 << (kMapBits - 9));
+    across -= kToCentre;
+    down -= kToCentre;
+    const int left = int(across >> kMapBits);
+    const int top = int(down >> kMapBits);
+    const uint32_t fraction_x = across >> (kMapBits - 8) & 255;
+    const uint32_t fraction_y = down >> (kMapBits - 8) & 255;
+    auto pixel_at = [&](int column, int row) {
+        return in[clamp(top + row, 0, height - 1) * width + clamp(left + column, 0, width - 1)];
+    };
+    if (filter == kBilinear) {
+        const uint32_t upper = between(pixel_at(0, 0), pixel_at(1, 0), fraction_x);
+        const uint32_t lower = between(pixel_at(0, 1), pixel_at(1, 1), fraction_x);
+        return between(upper, lower, fraction_y);
+    }
     float sums[3] = {};
     RECIO_UNROLL
     for (int tap = 0; tap < 16; ++tap) {
-        const float weight = warp_weight(tap & 3, u / 256.0f) * warp_weight(tap >> 2, v / 256.0f);
-        const uint32_t pixel = at((tap & 3) - 1, (tap >> 2) - 1);
-        for (int c = 0; c < 3; ++c) sums[c] += weight * channel_of(pixel, c);
+        const int column = tap & 3;
+        const int row = tap >> 2;
+        const float weight = warp_weight(column, fraction_x / 256.0f) * warp_weight(row, fraction_y / 256.0f);
+        const uint32_t pixel = pixel_at(column - 1, row - 1);
+        for (int channel = 0; channel < 3; ++channel) sums[channel] += weight * channel_of(pixel, channel);
     }
-    return clamp(int(sums[0] + 0.5f), 0, 255) | clamp(int(sums[1] + 0.5f), 0, 255) << 8 |
-           clamp(int(sums[2] + 0.5f), 0, 255) << 16;
+    const int r = clamp(int(sums[0] + 0.5f), 0, 255);
+    const int g = clamp(int(sums[1] + 0.5f), 0, 255);
+    const int b = clamp(int(sums[2] + 0.5f), 0, 255);
+    return pack_pixel(r, g, b);
 }
 
 }  // namespace recio

@@ -5,9 +5,9 @@
 
 namespace recio {
 
-// The batch's element type and arrangement.
 enum DType : int { kFloat32, kFloat16, kBfloat16, kUint8 };
 
+// The element type and the arrangement of a batch's images.
 struct Format {
     int channels, height, width;
     DType dtype;
@@ -36,8 +36,10 @@ RECIO_SHARED uint16_t to_float16(float value) {
     asm("cvt.rn.f16.f32 %0, %1;" : "=h"(half) : "f"(value));
     return half;
 #else
-    const uint32_t bits = float_bits(value) & 0x7FFFFFFF, sign = float_bits(value) >> 16 & 0x8000;
-    const uint32_t subnormal = float_bits(fabsf(value) + 0.5f) - float_bits(0.5f);  // the addition rounds
+    const uint32_t bits = float_bits(value) & 0x7FFFFFFF;
+    const uint32_t sign = float_bits(value) >> 16 & 0x8000;
+    const uint32_t subnormal = float_bits(fabsf(value) + 0.5f) - float_bits(0.5f);  // The addition rounds.
+    // The exponent's bias drops by 112. Anything too large becomes infinity, which is 0x7C00.
     const uint32_t normal = (bits - (112u << 23) + 0xFFF + (bits >> 13 & 1)) >> 13;
     return uint16_t(sign | (bits < 113u << 23 ? subnormal : normal < 0x7C00 ? normal : 0x7C00));
 #endif
@@ -80,7 +82,7 @@ RECIO_SHARED uint64_t image_values(const Format& format) {
     return uint64_t(format.channels) * format.height * format.width;
 }
 
-// Of pixel number `at`, within its image.
+// Returns where an image keeps one channel of its pixel number `at`.
 RECIO_SHARED uint64_t value_index(const Format& format, int at, int channel) {
     return format.interleaved ? uint64_t(at) * format.channels + channel
                               : uint64_t(channel) * format.height * format.width + at;
@@ -95,12 +97,13 @@ struct Erasure {
     uint64_t seed;
 };
 
+// The noise comes from the Box-Muller transform. It depends only on the seed, the pixel's number and the channel.
 RECIO_SHARED float erased_value(const Erasure& erasure, int at, int channel) {
     if (erasure.noise[channel] == 0) return erasure.value[channel];
     const uint64_t bits = scramble(erasure.seed + (uint64_t(at) * 3 + channel) * kGolden);
     const float radius = sqrtf(-2 * logf(float((bits >> 40) + 1) * 0x1p-24f));
-    return erasure.value[channel] +
-           erasure.noise[channel] * radius * cosf(float(bits & 0xFFFFFF) * (6.2831853f * 0x1p-24f));
+    const float angle = float(bits & 0xFFFFFF) * (6.2831853f * 0x1p-24f);
+    return erasure.value[channel] + erasure.noise[channel] * radius * cosf(angle);
 }
 
 // Inside `box`, each image of a batch becomes `own` parts of itself and the rest of the image before it.
