@@ -1,6 +1,13 @@
 """Transforms with torchvision's names, arguments and distributions.
 
 They only describe work: a `Loader` runs them, natively, on the CPU or the GPU.
+A list runs in three parts: transforms of 8-bit pixels, then `Normalize` and `RandomErasing`, and then
+`MixUp` or `CutMix`.
+
+Example:
+    >>> from recio import transforms as T
+    >>> transform = [T.RandomResizedCrop(224), T.RandomHorizontalFlip(), T.Normalize(0.45, 0.225)]
+    >>> loader = recio.Loader("train.rec", 256, transform, shuffle=True)
 """
 
 from recio.transforms._base import Compose, Transform

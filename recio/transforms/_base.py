@@ -55,9 +55,10 @@ class Transform:
     __slots__ = ()
 
     def __post_init__(self) -> None:
-        self._steps(3)  # checks the arguments
+        self._steps(channels=3)  # Making the steps checks the arguments.
 
     def _steps(self, channels: int) -> list[Step]:
+        """Check the arguments, and make the steps for a batch with this many channels."""
         raise TypeError(f"{type(self).__name__}: recio's transforms cannot be subclassed; use Lambda")
 
     def _size_after(self, size: Size | None) -> Size | None:
@@ -67,7 +68,14 @@ class Transform:
 
 @dataclass(frozen=True, slots=True)
 class Compose(Transform):
-    """Several transforms in order. A plain list does the same."""
+    """Run several transforms in order. A plain list does the same.
+
+    Args:
+        transforms: The transforms. Lists and other `Compose`s among them are flattened.
+
+    Example:
+        >>> transform = T.Compose([T.Resize(256), T.CenterCrop(224)])
+    """
 
     transforms: Sequence[Transform]
 
@@ -76,6 +84,7 @@ class Compose(Transform):
 
 
 def flatten(transform: object) -> Iterator[Transform]:
+    """Yield the transforms in whatever a user may pass: one of them, a `Compose`, nested lists, or None."""
     if isinstance(transform, Compose):
         yield from transform.transforms
     elif isinstance(transform, Transform):

@@ -12,8 +12,9 @@ from recio.transforms._base import Transform
 
 
 def _around(name: str, value: Any, center: float, least: float, most: float) -> tuple[float, float]:
-    """A number v stands for (center - v, center + v)."""
-    if len(values := several(name, 0 if value is None else value, (1, 2))) == 2:
+    """Check a range, where one number v stands for (center - v, center + v)."""
+    values = several(name, 0 if value is None else value, (1, 2))
+    if len(values) == 2:
         return interval(name, values, least, most)
     spread = real(name, values[0], 0, most - center)
     return max(center - spread, least), center + spread
@@ -21,12 +22,22 @@ def _around(name: str, value: Any, center: float, least: float, most: float) -> 
 
 @dataclass(frozen=True, slots=True)
 class ColorJitter(Transform):
-    """Change brightness, contrast, saturation and hue by random amounts, in a random order."""
+    """Change brightness, contrast, saturation and hue by random amounts, in a random order.
+
+    Args:
+        brightness: The range of factors, as (low, high). A number v stands for (1 - v, 1 + v), cut off at 0.
+        contrast: The range of factors, given in the same way.
+        saturation: The range of factors, given in the same way.
+        hue: The range of shifts in turns, within -0.5 to 0.5. A number v stands for (-v, v).
+
+    Example:
+        >>> transform = [T.RandomResizedCrop(224), T.ColorJitter(0.4, 0.4, 0.4, 0.1)]
+    """
 
     brightness: float | Sequence[float] | None = 0
     contrast: float | Sequence[float] | None = 0
     saturation: float | Sequence[float] | None = 0
-    hue: float | Sequence[float] | None = 0  # in turns, at most 0.5
+    hue: float | Sequence[float] | None = 0
 
     def _steps(self, channels: int) -> list[Step]:
         step = ColorJitterStep(
@@ -40,7 +51,14 @@ class ColorJitter(Transform):
 
 @dataclass(frozen=True, slots=True)
 class RandomGrayscale(Transform):
-    """Make all channels grey with probability `p`."""
+    """Make an image grey at random. It keeps its number of channels.
+
+    Args:
+        p: The probability that an image is changed.
+
+    Example:
+        >>> transform = [T.RandomResizedCrop(224), T.RandomGrayscale(0.2)]
+    """
 
     p: float = 0.1
 
@@ -50,13 +68,22 @@ class RandomGrayscale(Transform):
 
 @dataclass(frozen=True, slots=True)
 class RandomSolarize(Transform):
-    """Invert the levels from `threshold`, out of 255, upwards, with probability `p`."""
+    """Invert an image's brightest levels at random.
+
+    Args:
+        threshold: The first level that is inverted, out of 255.
+        p: The probability that an image is changed.
+
+    Example:
+        >>> transform = [T.RandomResizedCrop(224), T.RandomSolarize(128, p=0.2)]
+    """
 
     threshold: float
     p: float = 0.5
 
     def _steps(self, channels: int) -> list[Step]:
-        if 0 < (threshold := real("threshold", self.threshold, 0, 256)) < 1:
+        threshold = real("threshold", self.threshold, 0, 256)
+        if 0 < threshold < 1:
             raise ValueError(
                 f"threshold={threshold}: expected a level from 0 to 255, such as {threshold * 255:.0f}"
             )
@@ -65,7 +92,15 @@ class RandomSolarize(Transform):
 
 @dataclass(frozen=True, slots=True)
 class GaussianBlur(Transform):
-    """Blur with a random `sigma`, in pixels. `kernel_size` is odd: one number or (width, height)."""
+    """Blur by a random amount. The image is reflected at its edges.
+
+    Args:
+        kernel_size: The kernel's (width, height), or one number for both. They must be odd.
+        sigma: The range of standard deviations in pixels, as (low, high), or one fixed number.
+
+    Example:
+        >>> transform = [T.RandomResizedCrop(224), T.GaussianBlur(23)]
+    """
 
     kernel_size: int | Sequence[int]
     sigma: float | Sequence[float] = (0.1, 2.0)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -13,13 +14,21 @@ from recio.transforms._geometry import RandomHorizontalFlip, RandomVerticalFlip
 from recio.transforms._mixing import Mixer, MixUp
 from recio.transforms._values import Normalize, RandomErasing, ToTensor, erases_with_levels, normalize_erasure
 
-_MOST_ERASURES = 4  # `kMaxErasures`
+_MOST_ERASURES = 4  # This is `kMaxErasures` in decode/kernels/output.cuh.
+_MIXED_TWICE = "a batch is mixed only once: use RandomChoice([MixUp(...), CutMix(...)])"
 
-# What a transform works on. Pixels come first, then the batch's values, then the batch as a whole.
-_PIXELS, _VALUES, _BATCH = range(3)
+
+class _Part(enum.IntEnum):
+    """What a transform works on. A list must have its transforms in this order."""
+
+    PIXELS = enum.auto()
+    VALUES = enum.auto()
+    BATCH = enum.auto()
 
 
 class View(NamedTuple):
+    """How to make one of the images that each sample gives."""
+
     steps: list[Step]
     size: Size | None  # None if it depends on the images
     scale: list[float]  # by output channel: value = pixel * scale + bias
@@ -28,14 +37,16 @@ class View(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class CompiledTransforms:
+    """A list of transforms that has been checked, in the form that the decoders take."""
+
     views: tuple[View, ...]
-    multi_view: bool = False
-    shared_steps: int = 0  # the first of each view, which draw the same in all
-    mixers: tuple[tuple[float, Mixer], ...] = ()  # with their probabilities
+    multi_view: bool = False  # whether a batch's images are a tuple, even of one view
+    shared_steps: int = 0  # how many steps at the start of each view draw the same in all views
+    mixers: tuple[tuple[float, Mixer], ...] = ()  # each after its probability
 
     @property
     def num_classes(self) -> int:
-        """Of the soft labels; 0 if there are none."""
+        """The width of the soft labels, or 0 if batches are not mixed."""
         return self.mixers[0][1].num_classes if self.mixers else 0
 
     @property
@@ -44,31 +55,41 @@ class CompiledTransforms:
 
 
 def compile_transform(transform: object, channels: int, floats: bool) -> CompiledTransforms:
-    transforms = list(flatten(transform))
-    split = next(
-        (place for place, each in enumerate(transforms) if isinstance(each, MultiView)), len(transforms)
-    )
-    before, after, multi = transforms[:split], transforms[split + 1 :], next(iter(transforms[split:]), None)
-    recipes = (
-        [[*before, *view, *after] for view in multi._views()] if isinstance(multi, MultiView) else [before]
-    )
-    for recipe in recipes:
-        _check_order(recipe)
-    mixing = [each for recipe in recipes for each in recipe if _level(each) == _BATCH]
-    if mixing and multi:
+    """Compile what a user passed as `transform`, for batches of floats or else of uint8."""
+    before, multi_view, after = _split_at_multi_view(list(flatten(transform)))
+    own_lists = [()] if multi_view is None else multi_view._views()
+    view_lists = [[*before, *own, *after] for own in own_lists]
+    for transforms in view_lists:
+        _check_order(transforms)
+
+    mixing = [each for transforms in view_lists for each in transforms if _part_of(each) == _Part.BATCH]
+    if mixing and multi_view is not None:
         raise ValueError("MixUp and CutMix cannot be used with MultiView")
     if len(mixing) > 1:
-        raise ValueError("a batch is mixed only once: use RandomChoice([MixUp(...), CutMix(...)])")
+        raise ValueError(_MIXED_TWICE)
     mixers = tuple(_mixers(mixing[0], 1.0)) if mixing else ()
     if len({mixer.num_classes for _, mixer in mixers}) > 1:
         raise ValueError("MixUp and CutMix have different num_classes")
-    views = tuple(_compile_view(recipe, channels, floats) for recipe in recipes)
+
     return CompiledTransforms(
-        views, multi is not None, sum(len(each._steps(channels)) for each in before), mixers
+        views=tuple(_compile_view(transforms, channels, floats) for transforms in view_lists),
+        multi_view=multi_view is not None,
+        shared_steps=sum(len(each._steps(channels)) for each in before),
+        mixers=mixers,
     )
 
 
+def _split_at_multi_view(
+    transforms: list[Transform],
+) -> tuple[list[Transform], MultiView | None, list[Transform]]:
+    for place, each in enumerate(transforms):
+        if isinstance(each, MultiView):
+            return transforms[:place], each, transforms[place + 1 :]
+    return transforms, None, []
+
+
 def _leaves(transform: Transform) -> Iterator[Transform]:
+    """Yield the transform itself or, if it branches, all that its branches may run."""
     if not isinstance(transform, Branching):
         yield transform
         return
@@ -77,60 +98,72 @@ def _leaves(transform: Transform) -> Iterator[Transform]:
             yield from _leaves(each)
 
 
-def _level_of_leaf(leaf: Transform) -> int:
+def _part_of_leaf(leaf: Transform) -> _Part:
     if isinstance(leaf, Mixer):
-        return _BATCH
-    return _VALUES if isinstance(leaf, (Normalize, RandomErasing)) else _PIXELS
+        return _Part.BATCH
+    if isinstance(leaf, (Normalize, RandomErasing)):
+        return _Part.VALUES
+    return _Part.PIXELS
 
 
-def _level(transform: Transform) -> int:
-    levels = set(map(_level_of_leaf, _leaves(transform)))
-    normalizes = isinstance(transform, Branching) and any(
-        isinstance(leaf, Normalize) for leaf in _leaves(transform)
-    )
-    if len(levels) > 1 or normalizes:
+def _part_of(transform: Transform) -> _Part:
+    leaves = list(_leaves(transform))
+    parts = {_part_of_leaf(leaf) for leaf in leaves}
+    holds_normalize = isinstance(transform, Branching) and any(isinstance(leaf, Normalize) for leaf in leaves)
+    if len(parts) > 1 or holds_normalize:
         raise ValueError(
             f"{type(transform).__name__} can hold transforms of pixels, or RandomErasing, or MixUp and CutMix, "
             "but only one of these kinds, and no Normalize. Put the others after it."
         )
-    return max(levels, default=_PIXELS)
+    return max(parts, default=_Part.PIXELS)
 
 
-def _check_order(recipe: Sequence[Transform]) -> None:
-    highest: Transform | None = None
+def _check_order(transforms: Sequence[Transform]) -> None:
+    reached = _Part.PIXELS
+    reached_by: Transform | None = None
     erased = False
-    for each in recipe:
+    for each in transforms:
         if any(isinstance(leaf, MultiView) for leaf in _leaves(each)):
             raise ValueError("MultiView can be used once, and not inside another transform")
-        level, reached = _level(each), _level(highest) if highest else _PIXELS
-        # These give the same result on either side.
+        part = _part_of(each)
+        # ToTensor may stand anywhere. A flip gives the same result before and after Normalize.
         is_flip = isinstance(each, (RandomHorizontalFlip, RandomVerticalFlip))
-        commutes = isinstance(each, ToTensor) or (is_flip and reached == _VALUES and not erased)
-        if level < reached and not commutes:
-            order = sorted(recipe, key=lambda t: _VALUES if isinstance(t, ToTensor) else _level(t))
-            names = ", ".join(type(t).__name__ for t in order)
+        may_be_late = isinstance(each, ToTensor) or (is_flip and reached == _Part.VALUES and not erased)
+        if part >= reached:
+            reached = part
+            reached_by = each
+        elif not may_be_late:
+            names = ", ".join(type(other).__name__ for other in sorted(transforms, key=_usual_part))
             raise ValueError(
-                f"{type(each).__name__} cannot follow {type(highest).__name__}. This order works: {names}"
+                f"{type(each).__name__} cannot follow {type(reached_by).__name__}. This order works: {names}"
             )
-        highest = each if level >= reached else highest
-        erased |= level == _VALUES and not isinstance(each, Normalize)
+        if part == _Part.VALUES and not isinstance(each, Normalize):
+            erased = True
+
+
+def _usual_part(transform: Transform) -> _Part:
+    """Where a torchvision user expects the transform to stand."""
+    return _Part.VALUES if isinstance(transform, ToTensor) else _part_of(transform)
 
 
 def _mixers(transform: Transform, probability: float) -> Iterator[tuple[float, Mixer]]:
+    """Yield the mixers in a transform that runs with this probability, each after its own."""
     if isinstance(transform, Mixer):
         yield probability, transform
-    for share, branch in transform._branches() if isinstance(transform, Branching) else ():
-        if len(branch) > 1:
-            raise ValueError("a batch is mixed only once: use RandomChoice([MixUp(...), CutMix(...)])")
-        for each in branch:
-            yield from _mixers(each, probability * share)
+    elif isinstance(transform, Branching):
+        for share, branch in transform._branches():
+            if len(branch) > 1:
+                raise ValueError(_MIXED_TWICE)
+            for each in branch:
+                yield from _mixers(each, probability * share)
 
 
-def _compile_view(recipe: Sequence[Transform], channels: int, floats: bool) -> View:
+def _compile_view(transforms: Sequence[Transform], channels: int, floats: bool) -> View:
     steps: list[Step] = []
     size = None
-    scale, bias = [1 / 255] * channels, [0.0] * channels
-    for each in recipe:
+    scale = [1 / 255] * channels
+    bias = [0.0] * channels
+    for each in transforms:
         for leaf in _leaves(each):
             if isinstance(leaf, (Normalize, ToTensor, MixUp)) and not floats:
                 raise ValueError(
@@ -138,13 +171,14 @@ def _compile_view(recipe: Sequence[Transform], channels: int, floats: bool) -> V
                 )
         if isinstance(each, Normalize):
             mean, std = each._per_channel(channels)
-            scale = [value / s for value, s in zip(scale, std, strict=True)]
-            bias = [(value - m) / s for value, m, s in zip(bias, mean, std, strict=True)]
+            scale = [scale[channel] / std[channel] for channel in range(channels)]
+            bias = [(bias[channel] - mean[channel]) / std[channel] for channel in range(channels)]
             steps = [
                 normalize_erasure(step, mean, std) if isinstance(step, EraseStep) else step for step in steps
             ]
         steps += each._steps(channels)
         size = each._size_after(size)
+
     erasures = [step for step in steps if isinstance(step, EraseStep)]
     if len(erasures) > _MOST_ERASURES:
         raise ValueError(f"RandomErasing can be used at most {_MOST_ERASURES} times")

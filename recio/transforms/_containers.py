@@ -15,12 +15,12 @@ Branch = tuple[Transform, ...]
 
 
 class Branching(Transform):
-    """Runs one of several lists of transforms."""
+    """The base of the transforms that run one of several lists of others."""
 
     __slots__ = ()
 
     def _branches(self) -> list[tuple[float, Branch]]:
-        """Each with its probability."""
+        """Each list of transforms, after its probability."""
         raise NotImplementedError
 
     def _size_after(self, size: Size | None) -> Size | None:
@@ -29,7 +29,8 @@ class Branching(Transform):
             after = size
             for each in branch:
                 after = each._size_after(after)
-            sizes |= {after} if probability else set()
+            if probability > 0:
+                sizes.add(after)
         return sizes.pop() if len(sizes) == 1 else None
 
 
@@ -39,13 +40,22 @@ def _steps_of(branch: Branch, channels: int) -> list[Step]:
 
 @dataclass(frozen=True, slots=True)
 class RandomApply(Branching):
-    """Run all of `transforms` with probability `p`."""
+    """Run all of some transforms, or none of them.
+
+    Args:
+        transforms: The transforms, in order. `Normalize` cannot be among them.
+        p: The probability that they run.
+
+    Example:
+        >>> transform = [T.RandomResizedCrop(224), T.RandomApply([T.GaussianBlur(23)], p=0.1)]
+    """
 
     transforms: Sequence[Transform]
     p: float = 0.5
 
     def _branches(self) -> list[tuple[float, Branch]]:
-        return [(real("p", self.p, 0, 1), tuple(flatten(self.transforms))), (1 - self.p, ())]
+        probability = real("p", self.p, 0, 1)
+        return [(probability, tuple(flatten(self.transforms))), (1 - probability, ())]
 
     def _steps(self, channels: int) -> list[Step]:
         probability, branch = self._branches()[0]
@@ -54,7 +64,15 @@ class RandomApply(Branching):
 
 @dataclass(frozen=True, slots=True)
 class RandomChoice(Branching):
-    """Run one of `transforms`. `p` gives their weights, by default equal ones."""
+    """Run one of several transforms.
+
+    Args:
+        transforms: The choices. Each is a transform or a list of them, without `Normalize`.
+        p: A weight for each choice. By default they are equally likely.
+
+    Example:
+        >>> transform = [T.RandomResizedCrop(224), T.RandomChoice([T.RandAugment(), T.AutoAugment()], p=[3, 1])]
+    """
 
     transforms: Sequence[Transform | Sequence[Transform]]
     p: Sequence[float] | None = None
@@ -74,9 +92,15 @@ class RandomChoice(Branching):
 
 @dataclass(frozen=True, slots=True)
 class MultiView(Transform):
-    """Make one image of each sample per recipe, from one read. A batch's `images` is then a tuple.
+    """Make several images of each sample, from one read. A batch's `images` is then a tuple.
 
-    Transforms before it draw once for all views. Those after it are added to every recipe.
+    Transforms before it draw once for all views. Those after it are added to every recipe, and draw apart.
+
+    Args:
+        recipes: One transform, or one list of them, for each view.
+
+    Example:
+        >>> transform = [T.MultiView([T.RandomResizedCrop(224), T.RandomResizedCrop(96)]), T.Normalize(0.45, 0.225)]
     """
 
     recipes: Sequence[Transform | Sequence[Transform]]
@@ -85,16 +109,24 @@ class MultiView(Transform):
         return _each_flattened("recipes", self.recipes)
 
     def _steps(self, channels: int) -> list[Step]:
-        self._views()
+        self._views()  # This only checks them. `compile_transform` makes each view's steps.
         return []
 
 
 @dataclass(frozen=True, slots=True)
 class Lambda(Transform):
-    """Call `fn(image, rng)` in a worker thread, and go on with what it returns.
+    """Call a Python function on each image, and go on with what it returns.
 
-    `image` is an HWC uint8 array in RGB order, and so is the result, which may have any size. `rng` is a NumPy
-    generator that is seeded by the loader's seed, the epoch and the sample's slot.
+    It runs in the worker threads, several at once, and always on the CPU. Put crops before it, so that less
+    is decoded.
+
+    Args:
+        fn: A function of `(image, rng)`. `image` is an HWC uint8 array in RGB order, and so is the result,
+            which may have any size. `rng` is a NumPy generator that is seeded by the loader's seed, the epoch
+            and the sample's slot.
+
+    Example:
+        >>> transform = [T.RandomResizedCrop(224), T.Lambda(lambda image, rng: 255 - image)]
     """
 
     fn: PixelFunction
@@ -102,7 +134,7 @@ class Lambda(Transform):
     def _steps(self, channels: int) -> list[Step]:
         if not callable(self.fn):
             raise TypeError(f"fn={self.fn!r}: expected a function of (image, rng)")
-        with suppress(ValueError):  # a built-in function may have no signature
+        with suppress(ValueError):  # A built-in function may have no signature.
             try:
                 inspect.signature(self.fn).bind(None, None)
             except TypeError:

@@ -29,7 +29,7 @@ MAX_SIDE = 65535
 
 
 class InterpolationMode(enum.Enum):
-    """Its values, torchvision's modes and Pillow's constants are accepted in its place."""
+    """How to blend pixels. Its values, torchvision's modes and Pillow's constants are accepted in its place."""
 
     NEAREST = "nearest"
     BILINEAR = "bilinear"
@@ -63,7 +63,7 @@ def _size(size: Any) -> Size:
 
 
 def fill_levels(fill: Any, channels: int) -> list[int]:
-    """Four of them."""
+    """Check a colour, and repeat its levels until there are four."""
     levels = [real("fill", level, 0, 255) for level in several("fill", fill, sorted({1, channels}))]
     if any(0 < level < 1 for level in levels):
         raise ValueError(f"fill={fill!r}: expected levels from 0 to 255, also after ToTensor")
@@ -71,7 +71,7 @@ def fill_levels(fill: Any, channels: int) -> list[int]:
 
 
 def _margins(padding: Any) -> list[int]:
-    """Left, top, right and bottom."""
+    """Check a padding, and return its left, top, right and bottom."""
     sides = [integer("padding", side, 0, MAX_SIDE) for side in several("padding", padding, (1, 2, 4))]
     return (sides * 4)[:4]
 
@@ -85,11 +85,24 @@ def make_padding(margins: Any, fill: Any, mode: str, channels: int) -> Padding:
 
 @dataclass(frozen=True, slots=True)
 class RandomResizedCrop(Transform):
-    """Crop a random region and resize it to `size`."""
+    """Crop a random region and resize it to `size`.
+
+    Args:
+        size: The output's (height, width), or one number for a square.
+        scale: The range of the region's area, as fractions of the image's.
+        ratio: The range of the region's width over its height.
+        interpolation: "nearest", "bilinear" or "bicubic": as text, an `InterpolationMode`, or a constant of
+            torchvision or Pillow.
+        antialias: Whether the filter widens when it shrinks the image, as Pillow's does. False gives OpenCV's
+            result.
+
+    Example:
+        >>> transform = [T.RandomResizedCrop(224), T.RandomHorizontalFlip()]
+    """
 
     size: int | Sequence[int]
-    scale: tuple[float, float] = (0.08, 1.0)  # fraction of the source's area
-    ratio: tuple[float, float] = (3 / 4, 4 / 3)  # width over height
+    scale: tuple[float, float] = (0.08, 1.0)
+    ratio: tuple[float, float] = (3 / 4, 4 / 3)
     interpolation: InterpolationMode | str | int = InterpolationMode.BILINEAR
     antialias: bool = True
 
@@ -106,7 +119,19 @@ class RandomResizedCrop(Transform):
 
 @dataclass(frozen=True, slots=True)
 class Resize(Transform):
-    """Resize to (height, width), or the shorter side to one number, with the longer at most `max_size`."""
+    """Resize the whole image.
+
+    Args:
+        size: The output's (height, width). One number sets the shorter side, and keeps the image's shape.
+        interpolation: "nearest", "bilinear" or "bicubic": as text, an `InterpolationMode`, or a constant of
+            torchvision or Pillow.
+        max_size: A limit for the longer side, if `size` is one number.
+        antialias: Whether the filter widens when it shrinks the image, as Pillow's does. False gives OpenCV's
+            result.
+
+    Example:
+        >>> transform = [T.Resize(256), T.CenterCrop(224)]
+    """
 
     size: int | Sequence[int]
     interpolation: InterpolationMode | str | int = InterpolationMode.BILINEAR
@@ -129,7 +154,14 @@ class Resize(Transform):
 
 @dataclass(frozen=True, slots=True)
 class CenterCrop(Transform):
-    """Crop the middle. A smaller image is padded with black."""
+    """Crop the middle. A smaller image is padded with black.
+
+    Args:
+        size: The output's (height, width), or one number for a square.
+
+    Example:
+        >>> transform = [T.Resize(256), T.CenterCrop(224)]
+    """
 
     size: int | Sequence[int]
 
@@ -143,15 +175,24 @@ class CenterCrop(Transform):
 
 @dataclass(frozen=True, slots=True)
 class RandomCrop(Transform):
-    """Pad, then crop at a random place.
+    """Pad, and then crop at a random place.
 
-    `padding` is one number, (left and right, top and bottom), or (left, top, right, bottom).
+    Args:
+        size: The output's (height, width), or one number for a square.
+        padding: The margins in pixels: one number, (left and right, top and bottom), or (left, top, right,
+            bottom).
+        pad_if_needed: Whether to pad further an image that is still too small. Otherwise that is an error.
+        fill: The colour of "constant" padding, from 0 to 255: one level, or (red, green, blue).
+        padding_mode: "constant", "edge", "reflect" or "symmetric".
+
+    Example:
+        >>> transform = [T.RandomCrop(32, padding=4)]
     """
 
     size: int | Sequence[int]
     padding: int | Sequence[int] | None = None
     pad_if_needed: bool = False
-    fill: int | Sequence[int] = 0  # 0 to 255; in RGB order
+    fill: int | Sequence[int] = 0
     padding_mode: str = "constant"
 
     def _steps(self, channels: int) -> list[Step]:
@@ -167,7 +208,14 @@ class RandomCrop(Transform):
 
 @dataclass(frozen=True, slots=True)
 class RandomHorizontalFlip(Transform):
-    """Mirror left to right with probability `p`."""
+    """Mirror left to right at random.
+
+    Args:
+        p: The probability that an image is changed.
+
+    Example:
+        >>> transform = [T.RandomResizedCrop(224), T.RandomHorizontalFlip()]
+    """
 
     p: float = 0.5
 
@@ -177,7 +225,14 @@ class RandomHorizontalFlip(Transform):
 
 @dataclass(frozen=True, slots=True)
 class RandomVerticalFlip(Transform):
-    """Mirror top to bottom with probability `p`."""
+    """Mirror top to bottom at random.
+
+    Args:
+        p: The probability that an image is changed.
+
+    Example:
+        >>> transform = [T.RandomResizedCrop(224), T.RandomVerticalFlip()]
+    """
 
     p: float = 0.5
 
@@ -187,10 +242,20 @@ class RandomVerticalFlip(Transform):
 
 @dataclass(frozen=True, slots=True)
 class Pad(Transform):
-    """Add margins: one number, (left and right, top and bottom), or (left, top, right, bottom)."""
+    """Add margins around the image.
+
+    Args:
+        padding: The margins in pixels: one number, (left and right, top and bottom), or (left, top, right,
+            bottom).
+        fill: The colour of "constant" padding, from 0 to 255: one level, or (red, green, blue).
+        padding_mode: "constant", "edge", "reflect" or "symmetric".
+
+    Example:
+        >>> transform = [T.Resize((224, 224)), T.Pad(16, padding_mode="reflect")]
+    """
 
     padding: int | Sequence[int]
-    fill: int | Sequence[int] = 0  # 0 to 255; in RGB order
+    fill: int | Sequence[int] = 0
     padding_mode: str = "constant"
 
     def _steps(self, channels: int) -> list[Step]:
@@ -198,12 +263,27 @@ class Pad(Transform):
 
     def _size_after(self, size: Size | None) -> Size | None:
         left, top, right, bottom = _margins(self.padding)
-        return size and (size[0] + top + bottom, size[1] + left + right)
+        if size is None:
+            return None
+        height, width = size
+        return top + height + bottom, left + width + right
 
 
 @dataclass(frozen=True, slots=True)
 class RandomShrink(Transform):
-    """With probability `p`, shrink to a random fraction of each side and enlarge again, as face recipes do."""
+    """Shrink an image at random and enlarge it again, as face recipes do to imitate a low resolution.
+
+    Args:
+        scale: The range of the shrunken size, as fractions of each side.
+        p: The probability that an image is changed.
+        interpolation: "nearest", "bilinear" or "bicubic": as text, an `InterpolationMode`, or a constant of
+            torchvision or Pillow.
+        antialias: Whether the filter widens when it shrinks the image, as Pillow's does. False gives OpenCV's
+            result.
+
+    Example:
+        >>> transform = [T.Resize((112, 112)), T.RandomShrink(p=0.2)]
+    """
 
     scale: tuple[float, float] = (0.2, 1.0)
     p: float = 0.5

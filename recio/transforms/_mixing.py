@@ -14,18 +14,20 @@ from recio.transforms._base import Size, Transform
 
 
 class Mix(NamedTuple):
-    """`Mix` of decode/kernels/output.cuh, and the share of each label that stays."""
+    """How one batch is mixed. The first five members are the `Mix` of decode/kernels/output.cuh."""
 
     x: int = 0
     y: int = 0
     width: int = 0
     height: int = 0
-    own: float = 1.0
-    label_share: float = 1.0
+    own: float = 1.0  # the share of its own values that an image keeps inside the box
+    label_share: float = 1.0  # the share of its own label that it keeps
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Mixer(Transform):
+    """The base of MixUp and CutMix. They have no steps, because the loader draws once for each batch."""
+
     alpha: float = 1.0
     num_classes: int
 
@@ -40,33 +42,60 @@ class Mixer(Transform):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class MixUp(Mixer):
-    """Blend each image with its neighbour, by a share that is drawn per batch from Beta(alpha, alpha)."""
+    """Blend each image with another, by a share that is drawn for each batch from Beta(alpha, alpha).
+
+    Each image is paired with the one before it in the batch. Labels become float32 of shape (N, num_classes),
+    mixed in the same proportion. It must come last in the list.
+
+    Args:
+        alpha: The parameter of the Beta distribution. A small one usually leaves one image dominant.
+        num_classes: How many classes there are.
+
+    Example:
+        >>> transform = [T.RandomResizedCrop(224), T.MixUp(alpha=0.2, num_classes=1000)]
+    """
 
     def _draw(self, share: float, size: Size, rng: random.Random) -> Mix:
-        return Mix(0, 0, size[1], size[0], share, share)
+        height, width = size
+        return Mix(width=width, height=height, own=share, label_share=share)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class CutMix(Mixer):
-    """Paste a box of its neighbour into each image. The box is drawn per batch, its area from Beta(alpha, alpha)."""
+    """Paste a box of another image into each. The box is drawn for each batch, its area from Beta(alpha, alpha).
+
+    Each image is paired with the one before it in the batch. Labels become float32 of shape (N, num_classes),
+    mixed in the same proportion. It must come last in the list.
+
+    Args:
+        alpha: The parameter of the Beta distribution. A small one usually leaves one image dominant.
+        num_classes: How many classes there are.
+
+    Example:
+        >>> transform = [T.RandomResizedCrop(224), T.CutMix(num_classes=1000)]
+    """
 
     def _draw(self, share: float, size: Size, rng: random.Random) -> Mix:
         spans = []
         for side in size:
-            middle, reach = int(rng.random() * side), int(side * math.sqrt(1 - share) / 2)
+            middle = int(rng.random() * side)
+            reach = int(side * math.sqrt(1 - share) / 2)
             spans.append(range(max(middle - reach, 0), min(middle + reach, side)))
         down, across = spans
         if not (down and across):
             return Mix()
         untouched = 1 - len(down) * len(across) / math.prod(size)
-        return Mix(across.start, down.start, len(across), len(down), 0.0, untouched)
+        return Mix(
+            x=across.start, y=down.start, width=len(across), height=len(down), own=0.0, label_share=untouched
+        )
 
 
 def draw_mix(mixers: Sequence[tuple[float, Mixer]], size: Size, key: int, slot: int) -> Mix:
-    """For the batch that starts at `slot`. The probabilities may add up to less than 1."""
+    """Draw the mix of the batch that starts at `slot`. The probabilities may add up to less than 1."""
     rng = random.Random(slot << 64 | key)
     left = rng.random()
     for probability, mixer in mixers:
-        if (left := left - probability) < 0:
+        left -= probability
+        if left < 0:
             return mixer._draw(rng.betavariate(mixer.alpha, mixer.alpha), size, rng)
     return Mix()

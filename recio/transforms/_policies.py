@@ -34,7 +34,11 @@ _OPERATIONS = {
     "invert": Operation.INVERT,
 }
 
-# The sub-policies that Cubuk et al. (2019) found: two of "operation,probability,magnitude out of 9" each.
+# The operation that changes nothing has no steps.
+_IDENTITY: list[Step] = []
+
+# These are the pairs of operations that Cubuk et al. (2019) found. Semicolons part them, and each
+# operation is written as "name,probability" or "name,probability,magnitude out of 9".
 _LEARNED = {
     "imagenet": """
         posterize,0.4,8 rotate,0.6,9; solarize,0.6,5 autocontrast,0.6;
@@ -85,7 +89,7 @@ _LEARNED = {
 
 
 class AutoAugmentPolicy(enum.Enum):
-    """Its values, and torchvision's policies, are accepted in its place."""
+    """The dataset that a policy was learned for. Its values, and torchvision's policies, are accepted in its place."""
 
     IMAGENET = "imagenet"
     CIFAR10 = "cifar10"
@@ -114,7 +118,19 @@ def _operation(style: WarpStyle, name: str, magnitudes: Sequence[float]) -> list
 
 @dataclass(frozen=True, slots=True)
 class RandAugment(Transform):
-    """`num_ops` operations out of 14, each at the same magnitude."""
+    """Apply several random operations out of 14, all at the same magnitude.
+
+    Args:
+        num_ops: How many operations each image gets.
+        magnitude: Their strength, from 0 to `num_magnitude_bins` - 1.
+        num_magnitude_bins: How many magnitudes there are, from the weakest to the strongest.
+        interpolation: "nearest", "bilinear" or "bicubic": as text, an `InterpolationMode`, or a constant of
+            torchvision or Pillow.
+        fill: The colour outside the moved image, from 0 to 255: one level, or (red, green, blue).
+
+    Example:
+        >>> transform = [T.RandomResizedCrop(224), T.RandAugment(num_ops=2, magnitude=9)]
+    """
 
     num_ops: int = 2
     magnitude: int = 9
@@ -126,13 +142,23 @@ class RandAugment(Transform):
         style = warp_style(self.interpolation, self.fill, channels)
         table = _magnitudes(self.num_magnitude_bins, wide=False)
         level = integer("magnitude", self.magnitude, 0, self.num_magnitude_bins - 1)
-        branches = [[], *(_operation(style, name, [values[level]]) for name, values in table.items())]
-        return one_among(branches) * integer("num_ops", self.num_ops, 0, 100)
+        branches = [_operation(style, name, [values[level]]) for name, values in table.items()]
+        return one_among([_IDENTITY, *branches]) * integer("num_ops", self.num_ops, 0, 100)
 
 
 @dataclass(frozen=True, slots=True)
 class TrivialAugmentWide(Transform):
-    """One operation out of 14, at a random magnitude."""
+    """Apply one random operation out of 14, at a random magnitude.
+
+    Args:
+        num_magnitude_bins: How many magnitudes there are, from the weakest to the strongest.
+        interpolation: "nearest", "bilinear" or "bicubic": as text, an `InterpolationMode`, or a constant of
+            torchvision or Pillow.
+        fill: The colour outside the moved image, from 0 to 255: one level, or (red, green, blue).
+
+    Example:
+        >>> transform = [T.RandomResizedCrop(224), T.TrivialAugmentWide()]
+    """
 
     num_magnitude_bins: int = 31
     interpolation: InterpolationMode | str | int = InterpolationMode.NEAREST
@@ -141,12 +167,23 @@ class TrivialAugmentWide(Transform):
     def _steps(self, channels: int) -> list[Step]:
         style = warp_style(self.interpolation, self.fill, channels)
         table = _magnitudes(self.num_magnitude_bins, wide=True)
-        return one_among([[], *(_operation(style, name, values) for name, values in table.items())])
+        branches = [_operation(style, name, values) for name, values in table.items()]
+        return one_among([_IDENTITY, *branches])
 
 
 @dataclass(frozen=True, slots=True)
 class AutoAugment(Transform):
-    """One of the 25 pairs of operations that were learned for a dataset."""
+    """Apply one of the 25 pairs of operations that were learned for a dataset.
+
+    Args:
+        policy: The dataset: "imagenet", "cifar10" or "svhn", as text or an `AutoAugmentPolicy`.
+        interpolation: "nearest", "bilinear" or "bicubic": as text, an `InterpolationMode`, or a constant of
+            torchvision or Pillow.
+        fill: The colour outside the moved image, from 0 to 255: one level, or (red, green, blue).
+
+    Example:
+        >>> transform = [T.RandomCrop(32, padding=4), T.AutoAugment("cifar10")]
+    """
 
     policy: AutoAugmentPolicy | str = AutoAugmentPolicy.IMAGENET
     interpolation: InterpolationMode | str | int = InterpolationMode.NEAREST
@@ -156,10 +193,12 @@ class AutoAugment(Transform):
         style = warp_style(self.interpolation, self.fill, channels)
         table = {**_magnitudes(10, wide=False), "invert": [0.0]}
 
-        def steps(name: str, probability: str, level: str = "0") -> list[Step]:
+        def operation_steps(name: str, probability: str, level: str = "0") -> list[Step]:
             return maybe(float(probability), _operation(style, name, [table[name][int(level)]]))
 
-        pairs = _LEARNED[one_of("policy", getattr(self.policy, "value", self.policy), _LEARNED)].split(";")
-        return one_among(
-            [[step for each in pair.split() for step in steps(*each.split(","))] for pair in pairs]
-        )
+        policy = one_of("policy", getattr(self.policy, "value", self.policy), _LEARNED)
+        branches = []
+        for pair in _LEARNED[policy].split(";"):
+            first, second = pair.split()
+            branches.append(operation_steps(*first.split(",")) + operation_steps(*second.split(",")))
+        return one_among(branches)

@@ -12,7 +12,11 @@ from recio.transforms._base import Transform
 
 @dataclass(frozen=True, slots=True)
 class ToTensor(Transform):
-    """Changes nothing, since float batches are 0..1 already. It lets a torchvision list be used as it is."""
+    """Change nothing, since float batches are from 0 to 1 already. It lets a torchvision list be used as it is.
+
+    Example:
+        >>> transform = [T.RandomResizedCrop(224), T.ToTensor(), T.Normalize(0.45, 0.225)]
+    """
 
     def _steps(self, channels: int) -> list[Step]:
         return []
@@ -20,14 +24,23 @@ class ToTensor(Transform):
 
 @dataclass(frozen=True, slots=True)
 class Normalize(Transform):
-    """(value - mean) / std, on values of 0..1, in the order of the batch's channels. `inplace` has no effect."""
+    """Turn each value, from 0 to 1, into (value - mean) / std.
+
+    Args:
+        mean: One number, or one for each channel in the batch's order.
+        std: One number, or one for each channel. None of them may be 0.
+        inplace: Has no effect. It is accepted because torchvision has it.
+
+    Example:
+        >>> transform = [T.RandomResizedCrop(224), T.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))]
+    """
 
     mean: float | Sequence[float]
     std: float | Sequence[float]
     inplace: bool = False
 
     def _steps(self, channels: int) -> list[Step]:
-        self._per_channel(channels)
+        self._per_channel(channels)  # This only checks them. They end up in the view's scale and bias.
         return []
 
     def _per_channel(self, channels: int) -> tuple[list[float], list[float]]:
@@ -41,21 +54,31 @@ class Normalize(Transform):
 
 @dataclass(frozen=True, slots=True)
 class RandomErasing(Transform):
-    """Overwrite a random box with probability `p`.
+    """Overwrite a random box. A list can have at most four of these.
 
-    `value` is a number, one for each of the batch's channels, or "random" for standard normal noise. It is in the
-    units that the image has at this place in the list: normalised after `Normalize`, 0..1 before it, and
-    0..255 in a uint8 batch. `inplace` has no effect.
+    Args:
+        p: The probability that an image is changed.
+        scale: The range of the box's area, as fractions of the image's.
+        ratio: The range of the box's height over its width.
+        value: A number, one for each of the batch's channels, or "random" for standard normal noise. It is in
+            the units that the image has at this place in the list: normalised after `Normalize`, 0 to 1
+            before it, and 0 to 255 in a uint8 batch.
+        inplace: Has no effect. It is accepted because torchvision has it.
+
+    Example:
+        >>> transform = [T.RandomResizedCrop(224), T.Normalize(0.45, 0.225), T.RandomErasing(0.25, value="random")]
     """
 
     p: float = 0.5
-    scale: tuple[float, float] = (0.02, 0.33)  # fraction of the area
-    ratio: tuple[float, float] = (0.3, 3.3)  # height over width
+    scale: tuple[float, float] = (0.02, 0.33)
+    ratio: tuple[float, float] = (0.3, 3.3)
     value: float | Sequence[float] | str = 0
     inplace: bool = False
 
     def _steps(self, channels: int) -> list[Step]:
-        noisy = isinstance(self.value, str) and bool(one_of("value", self.value, ("random",)))
+        noisy = isinstance(self.value, str)
+        if noisy:
+            one_of("value", self.value, ("random",))
         given = [0] if noisy else several("value", self.value, sorted({1, channels}))
         values = ([real("value", each) for each in given] * 3)[:3]
         step = EraseStep(

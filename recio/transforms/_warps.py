@@ -21,8 +21,9 @@ def warp_style(interpolation: Any, fill: Fill, channels: int) -> WarpStyle:
 
 
 def _about_zero(name: str, value: Any, limit: float = 1e9) -> tuple[float, float]:
-    """A number d stands for (-d, d)."""
-    if len(values := several(name, value, (1, 2))) == 1:
+    """Check a range, where one number d stands for (-d, d)."""
+    values = several(name, value, (1, 2))
+    if len(values) == 1:
         most = real(name, values[0], 0, limit)
         return -most, most
     return interval(name, values, -limit, limit)
@@ -36,9 +37,18 @@ def _center(center: Any) -> list[float] | None:
 
 @dataclass(frozen=True, slots=True)
 class RandomRotation(Transform):
-    """Turn counter-clockwise by a random angle about `center`, an (x, y) in pixels, by default the middle.
+    """Turn counter-clockwise by a random angle.
 
-    With `expand` the image grows to hold its corners, and `center` plays no part.
+    Args:
+        degrees: The range of angles, as (low, high). A number d stands for (-d, d).
+        interpolation: "nearest", "bilinear" or "bicubic": as text, an `InterpolationMode`, or a constant of
+            torchvision or Pillow.
+        expand: Whether the image grows to hold its corners. `center` then plays no part.
+        center: The (x, y) that stays in place, in pixels. The default is the image's middle.
+        fill: The colour outside the moved image, from 0 to 255: one level, or (red, green, blue).
+
+    Example:
+        >>> transform = [T.RandomResizedCrop(224), T.RandomRotation(15, interpolation="bilinear")]
     """
 
     degrees: float | Sequence[float]
@@ -68,10 +78,20 @@ class RandomRotation(Transform):
 
 @dataclass(frozen=True, slots=True)
 class RandomAffine(Transform):
-    """Shear, turn clockwise, scale and shift at random, keeping the image's size.
+    """Shear, turn clockwise, scale and shift at random. The image keeps its size.
 
-    `translate` is the largest shift in x and y, as fractions of the size. `shear` is in degrees: one number or a
-    range for x, or four numbers for x and y.
+    Args:
+        degrees: The range of angles, as (low, high). A number d stands for (-d, d).
+        translate: The largest shifts in x and y, as fractions of the image's size.
+        scale: The range of factors, as (low, high).
+        shear: In degrees: a number or a range for x, or four numbers for the ranges of x and y.
+        interpolation: "nearest", "bilinear" or "bicubic": as text, an `InterpolationMode`, or a constant of
+            torchvision or Pillow.
+        fill: The colour outside the moved image, from 0 to 255: one level, or (red, green, blue).
+        center: The (x, y) that stays in place, in pixels. The default is the image's middle.
+
+    Example:
+        >>> transform = [T.RandomResizedCrop(224), T.RandomAffine(10, translate=(0.1, 0.1), scale=(0.9, 1.1))]
     """
 
     degrees: float | Sequence[float]
