@@ -14,7 +14,7 @@ from recio.ops._core._copy import copy_launch
 from recio.ops._core._devices import Device
 from recio.ops._core._dispatch import Operator, run
 from recio.ops._core._launch import Launch, Plan, fill_launch, into_new
-from recio.ops._core._views import Operand, Shape, View, axis_option, checked_axes, divisor, run_length
+from recio.ops._core._views import ArrayView, Operand, Shape, axis_option, checked_axes, divisor, run_length
 
 
 def flip(x: Array, axis: int | Sequence[int] | None = None, *, mask: Array = None) -> Array:
@@ -26,7 +26,7 @@ def flip(x: Array, axis: int | Sequence[int] | None = None, *, mask: Array = Non
     return run(_FLIP, (axis_option(axis),), x, mask)
 
 
-def _flipped_axes(shape: Shape, mask: View | NDArray[Any] | None, axis: Any) -> Shape:
+def _flipped_axes(shape: Shape, mask: ArrayView | NDArray[Any] | None, axis: Any) -> Shape:
     axes = checked_axes(axis, len(shape))
     if mask is None:
         return axes
@@ -49,7 +49,7 @@ def _twin(x: NDArray[Any], mask: NDArray[Any] | None, axis: Any) -> NDArray[Any]
     return result
 
 
-def _samples_launch(x: View, mask: View, out: View, axes: Shape) -> Launch:
+def _samples_launch(x: ArrayView, mask: ArrayView, out: ArrayView, axes: Shape) -> Launch:
     """Takes the addresses of x, mask and out, whose outermost axis in memory is axis 0."""
     sample_size = math.prod(x.shape[1:])
     length = math.gcd(run_length(x), sample_size)
@@ -62,12 +62,12 @@ def _samples_launch(x: View, mask: View, out: View, axes: Shape) -> Launch:
     return fill_launch("_flip.cu", "flip_samples", [o.type for o in operands], x.size, length, 3, words)
 
 
-def _plan(device: Device, x: View, mask: View | None, axis: Any) -> Plan:
+def _plan(device: Device, x: ArrayView, mask: ArrayView | None, axis: Any) -> Plan:
     axes, order = _flipped_axes(x.shape, mask, axis), x.memory_order()
     if mask is None:
-        out = View.dense(x.dtype, x.shape, order)
+        out = ArrayView.dense(x.dtype, x.shape, order)
         return into_new(device, out, copy_launch(x.flipped(axes), out), 1)
-    out = View.dense(x.dtype, x.shape, (0, *(a for a in order if a)))
+    out = ArrayView.dense(x.dtype, x.shape, (0, *(a for a in order if a)))
     return into_new(device, out, _samples_launch(x, mask, out, axes), 2)
 
 

@@ -15,7 +15,7 @@ from recio.ops._core._dispatch import Operator, run
 from recio.ops._core._dtypes import FLOATS, ITEMSIZE, SIGNED, dtype_name, encoded
 from recio.ops._core._launch import Launch, Plan, fill_launch
 from recio.ops._core._out import check_out
-from recio.ops._core._views import Operand, Shape, View, run_length
+from recio.ops._core._views import ArrayView, Operand, Shape, run_length
 
 # The kernel's test for each operator, and whether the operands change places.
 _TESTS = {
@@ -127,7 +127,7 @@ def common_type(a: str, b: str) -> str:
     return "int64" if {"int64", "uint32"} & {a, b} else "int32"
 
 
-def _result_shape(a: Shape, b: Shape, out: View | NDArray[Any] | None) -> Shape:
+def _result_shape(a: Shape, b: Shape, out: ArrayView | NDArray[Any] | None) -> Shape:
     try:
         shape = np.broadcast_shapes(a, b)
     except ValueError:
@@ -143,14 +143,14 @@ def _twin(a: Any, b: Any, out: NDArray[Any] | None, name: str) -> Any:
         return getattr(np, name)(a, b, out=out)
 
 
-def result_view(a: View, b: View, out: View | None) -> View:
+def result_view(a: ArrayView, b: ArrayView, out: ArrayView | None) -> ArrayView:
     """`out`, or a new array laid out as the first operand that has the result's shape."""
     shape = _result_shape(a.shape, b.shape, out)
     orders = (view.memory_order() for view in (a, b) if view.shape == shape)
-    return View.dense("bool", shape, next(orders, None)) if out is None else out
+    return ArrayView.dense("bool", shape, next(orders, None)) if out is None else out
 
 
-def _launch(name: str, a: View, b: View, out: View) -> Launch:
+def _launch(name: str, a: ArrayView, b: ArrayView, out: ArrayView) -> Launch:
     """Takes the addresses of a, b and out; of b, a and out if the operator's operands change places."""
     test, swapped = _TESTS[name]
     common = "bool" if name.startswith("logical") else common_type(a.dtype, b.dtype)
@@ -162,7 +162,7 @@ def _launch(name: str, a: View, b: View, out: View) -> Launch:
     return fill_launch("_logic.cu", "compare", types, out.size, length, 3, words)
 
 
-def _plan(device: Device, a: View, b: View, out: View | None, name: str) -> Plan:
+def _plan(device: Device, a: ArrayView, b: ArrayView, out: ArrayView | None, name: str) -> Plan:
     view = result_view(a, b, out)
     launch, stream, swapped = _launch(name, a, b, view), device.stream, _TESTS[name][1]
     allocate = device.allocator(view) if out is None else None

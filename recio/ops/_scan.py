@@ -15,7 +15,15 @@ from recio.ops._core._dispatch import Operator, run
 from recio.ops._core._dtypes import FLOATS, ITEMSIZE, SIGNED, UNSIGNED, dtype_name, numpy_dtype
 from recio.ops._core._launch import BUSY_THREADS, THREADS, Launch, Plan
 from recio.ops._core._out import check_out
-from recio.ops._core._views import Operand, View, axis_option, ceil_div, checked_axis, divisor, run_length
+from recio.ops._core._views import (
+    ArrayView,
+    Operand,
+    axis_option,
+    ceil_div,
+    checked_axis,
+    divisor,
+    run_length,
+)
 
 _UFUNCS = {"Sum": np.add, "Product": np.multiply, "Max": np.maximum, "Min": np.minimum}
 _TWIN_PIECE = 2**15  # elements
@@ -49,8 +57,8 @@ def cummin(x: Array, axis: int | None = None, dtype: Any = None, out: Array = No
 
 
 def _result(
-    x: View | NDArray[Any], out: View | NDArray[Any] | None, op: str, axis: int | None, dtype: Any
-) -> tuple[View, int | None]:
+    x: ArrayView | NDArray[Any], out: ArrayView | NDArray[Any] | None, op: str, axis: int | None, dtype: Any
+) -> tuple[ArrayView, int | None]:
     """The result as a new array, and the axis counted from 0, or None for a flat scan."""
     if axis is not None:
         axis = checked_axis(axis, max(x.ndim, 1))
@@ -62,7 +70,7 @@ def _result(
         name = "uint64" if name in UNSIGNED else "int64"
     if out is not None:
         check_out(out, shape, name)
-    return View.dense(name, shape), axis
+    return ArrayView.dense(name, shape), axis
 
 
 def _twin(x: NDArray[Any], out: NDArray[Any] | None, op: str, axis: int | None, dtype: Any) -> NDArray[Any]:
@@ -103,7 +111,7 @@ def _accumulator(op: str, dtype: str) -> tuple[str, str]:
     return op, f"{'int' if dtype in SIGNED else 'uint'}{max(32, 8 * ITEMSIZE[dtype])}"
 
 
-def rows_launch(op: str, x: View, out: View, row_length: int) -> tuple[Launch, int]:
+def rows_launch(op: str, x: ArrayView, out: ArrayView, row_length: int) -> tuple[Launch, int]:
     """Takes the addresses of x, out and zeroed scratch. Also gives the bytes of that scratch."""
     op, accumulator = _accumulator(op, out.dtype)
     length = min(run_length(x, out), 8)
@@ -117,7 +125,7 @@ def rows_launch(op: str, x: View, out: View, row_length: int) -> tuple[Launch, i
     return launch, _SLOT_BYTES * (1 + tiles + ceil_div(tiles, 32))
 
 
-def column_launches(op: str, x: View, out: View, axis: int) -> tuple[Launch, Launch, View]:
+def column_launches(op: str, x: ArrayView, out: ArrayView, axis: int) -> tuple[Launch, Launch, ArrayView]:
     """The launches that total and that scan the parts of each column, and the array of those totals.
 
     Both take the addresses of x, out and the totals. With one part, only the second is needed.
@@ -146,10 +154,12 @@ def column_launches(op: str, x: View, out: View, axis: int) -> tuple[Launch, Lau
         )
         for only_totals in ("true", "false")
     )
-    return totalling, scanning, View.dense(accumulator, (parts, columns))
+    return totalling, scanning, ArrayView.dense(accumulator, (parts, columns))
 
 
-def scanner(device: Device, op: str, x: View, out: View, axis: int | None) -> Callable[[int, int], None]:
+def scanner(
+    device: Device, op: str, x: ArrayView, out: ArrayView, axis: int | None
+) -> Callable[[int, int], None]:
     """A function of the two addresses that scans x into out."""
     stream = device.stream
     if x.size == 0:
@@ -179,7 +189,7 @@ def scanner(device: Device, op: str, x: View, out: View, axis: int | None) -> Ca
     return scan_parts
 
 
-def _plan(device: Device, x: View, out: View | None, op: str, axis: int | None, dtype: Any) -> Plan:
+def _plan(device: Device, x: ArrayView, out: ArrayView | None, op: str, axis: int | None, dtype: Any) -> Plan:
     view, axis = _result(x, out, op, axis, dtype)
     if out is not None:
         scan = scanner(device, op, x, out, axis)

@@ -19,9 +19,9 @@ from recio.ops._core._dispatch import Operator, run
 from recio.ops._core._dtypes import dtype_name
 from recio.ops._core._launch import BUSY_THREADS, THREADS, Launch, Plan
 from recio.ops._core._views import (
+    ArrayView,
     Operand,
     Shape,
-    View,
     Words,
     access,
     axis_option,
@@ -88,7 +88,7 @@ def unique_consecutive(x: Array, *, return_inverse: bool = False, return_counts:
 class Selection:
     """The launches that count the selected elements of `view` and act on them."""
 
-    def __init__(self, view: View, selector: str = "NonZero") -> None:
+    def __init__(self, view: ArrayView, selector: str = "NonZero") -> None:
         operand = Operand.of(view, 32 if view.itemsize == 1 else 1)
         self.size = view.size
         self.span = _TILE * max(1, ceil_div(view.size, _TILE * _MAX_SPANS))
@@ -129,7 +129,7 @@ def _find_twin(x: NDArray[Any], name: str) -> Any:
     return getattr(np, name)(x)
 
 
-def _plan_find(device: Device, x: View, name: str) -> Plan:
+def _plan_find(device: Device, x: ArrayView, name: str) -> Plan:
     _check_find(x.ndim, name)
     sizes = (x.size,) if name == "flatnonzero" else x.shape
     selection, rank = Selection(x), len(sizes)
@@ -157,7 +157,7 @@ def _count_twin(x: NDArray[Any], axis: Any, keepdims: bool) -> Any:
     return np.asarray(np.count_nonzero(x, None if axis is None else axes, keepdims=keepdims), np.int64)[()]
 
 
-def count_launch(x: View, axes: Shape) -> Launch:
+def count_launch(x: ArrayView, axes: Shape) -> Launch:
     """Takes the addresses of x and of the zeroed result."""
     kept = x.axes([a for a in range(x.ndim) if a not in axes])
     reduced = x.axes([a for a in x.memory_order() if a in axes])
@@ -172,7 +172,7 @@ def count_launch(x: View, axes: Shape) -> Launch:
     return Launch("_select.cu", f"count_axes<{outer.type}, {inner.type}, {lanes}>", blocks, 2, words)
 
 
-def _plan_count(device: Device, x: View, axis: Any, keepdims: bool) -> Plan:
+def _plan_count(device: Device, x: ArrayView, axis: Any, keepdims: bool) -> Plan:
     axes = checked_axes(axis, x.ndim)
     shape = tuple(1 if a in axes else size for a, size in enumerate(x.shape) if keepdims or a not in axes)
     launch = count_launch(x, axes)
@@ -202,7 +202,7 @@ def _take_twin(x: NDArray[Any], mask: NDArray[Any], axis: int) -> Any:
     return np.ascontiguousarray(x[(*index, mask.astype(bool, copy=False))])
 
 
-def _take_launch(selection: Selection, x: View, layers: int, slice_size: int) -> Launch:
+def _take_launch(selection: Selection, x: ArrayView, layers: int, slice_size: int) -> Launch:
     """For an x of `layers` x the selection's size x `slice_size` elements."""
     x = x.as_bits()
     if layers == slice_size == 1:
@@ -218,7 +218,7 @@ def _take_launch(selection: Selection, x: View, layers: int, slice_size: int) ->
     return selection.act_launch(f"TakeSlices<{operand.type}, {length}>", words, sharers)
 
 
-def _plan_take(device: Device, x: View, mask: View, axis: int) -> Plan:
+def _plan_take(device: Device, x: ArrayView, mask: ArrayView, axis: int) -> Plan:
     before, after = _split_at_mask(x.shape, mask.shape, axis)
     selection, dtype, has_data = Selection(mask), x.dtype, x.size > 0
     launch = _take_launch(selection, x, math.prod(before), math.prod(after))
@@ -236,7 +236,7 @@ def _plan_take(device: Device, x: View, mask: View, axis: int) -> Plan:
 # ---- masked_scatter
 
 
-def _check_put(x: View | NDArray[Any], mask: Shape, source: View | NDArray[Any]) -> None:
+def _check_put(x: ArrayView | NDArray[Any], mask: Shape, source: ArrayView | NDArray[Any]) -> None:
     if dtype_name(source.dtype) != dtype_name(x.dtype):
         raise TypeError(f"source has dtype {source.dtype}, but x has dtype {x.dtype}")
     if len(mask) > x.ndim or any(a not in (1, b) for a, b in zip(mask[::-1], x.shape[::-1], strict=False)):
@@ -258,9 +258,9 @@ def _put_twin(x: NDArray[Any], mask: NDArray[Any], source: NDArray[Any]) -> NDAr
     return result
 
 
-def _plan_put(device: Device, x: View, mask: View, source: View) -> Plan:
+def _plan_put(device: Device, x: ArrayView, mask: ArrayView, source: ArrayView) -> Plan:
     _check_put(x, mask.shape, source)
-    view = View.dense(x.dtype, x.shape)
+    view = ArrayView.dense(x.dtype, x.shape)
     selection, available = Selection(mask.broadcast(x.shape)), source.size
     operand = Operand.of(source.as_bits())
     allocate, copy = device.allocator(view), copy_launch(x, view)
@@ -296,10 +296,10 @@ def _runs_twin(x: NDArray[Any], with_inverse: bool, with_lengths: bool) -> Any:
     return _wanted(flat[starts], inverse, lengths)
 
 
-def _plan_runs(device: Device, x: View, with_inverse: bool, with_lengths: bool) -> Plan:
+def _plan_runs(device: Device, x: ArrayView, with_inverse: bool, with_lengths: bool) -> Plan:
     selection, operand, dtype, shape = Selection(x, "RunStart"), Operand.of(x), x.dtype, x.shape
     launch = selection.act_launch(f"Runs<{operand.type}>", (x.size, *operand.words))
-    marks = View.dense("int64", (x.size,))
+    marks = ArrayView.dense("int64", (x.size,))
     number_runs = scanner(device, "Sum", marks, marks, None)
 
     def find_runs(x: int, *_: int) -> Any:

@@ -5,7 +5,7 @@ import pytest
 from recio.ops import Conv2dPlan
 from recio.ops._conv._choice import Candidates
 from recio.ops._conv._methods import Packed
-from recio.ops._core._views import View
+from recio.ops._core._views import ArrayView
 
 
 def candidates(batch, limit, needs):
@@ -57,6 +57,6 @@ def test_trials_all_fit_and_start_with_the_heuristics_choice(limit):
 
 
 def test_a_copy_into_cudnns_layout_counts_as_workspace():
-    w = View.dense("float32", (8, 3, 3, 3))
+    w = ArrayView.dense("float32", (8, 3, 3, 3))
     assert Packed(w, (0, 1, 2, 3)).workspace_bytes == 0
     assert Packed(w, (0, 2, 3, 1)).workspace_bytes == 1024

@@ -12,13 +12,13 @@ from recio.ops._conv import _methods
 from recio.ops._core import _launch
 from recio.ops._core._copy import copy_launch
 from recio.ops._core._devices import CupyDevice
-from recio.ops._core._views import View
+from recio.ops._core._views import ArrayView
 from recio.ops._filters import _blur, _normalize, _stencil
 
 pytest.importorskip("cupy")
 
-dense = View.dense
-SCALAR = View("float64", (), (), is_scalar=True)
+dense = ArrayView.dense
+SCALAR = ArrayView("float64", (), (), is_scalar=True)
 IMAGES = dense("float32", (8, 3, 224, 224))
 HALVES = dense("float16", (8, 3, 224, 224), (0, 2, 3, 1))
 MASK = dense("bool", (1000, 4096))

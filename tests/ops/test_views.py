@@ -10,7 +10,7 @@ from ops.arrays import DTYPES, dtypes, extremes, scrambled, seeds, shapes
 
 from recio.ops._core._dtypes import encoded
 from recio.ops._core._images import nchw, result_like
-from recio.ops._core._views import View, access, divisor
+from recio.ops._core._views import ArrayView, access, divisor
 from recio.ops._filters._blur import blur_launch
 from recio.ops._logic import as_scalar, common_type, result_view
 from recio.ops._scan import column_launches, rows_launch
@@ -20,7 +20,7 @@ from recio.ops._select import Selection
 def view_of(array):
     low_bits = array.ctypes.data % 32
     strides = tuple(stride // array.itemsize for stride in array.strides)
-    return View(array.dtype.name, array.shape, strides, low_bits & -low_bits or 32)
+    return ArrayView(array.dtype.name, array.shape, strides, low_bits & -low_bits or 32)
 
 
 def offsets(view):
@@ -59,29 +59,29 @@ def test_merged_axes_and_wide_access_visit_the_same_elements(rng, shape, dtype, 
 
 
 def test_the_common_cases_get_wide_access():
-    rows = View.dense("int32", (2**19 + 1, 4096))
+    rows = ArrayView.dense("int32", (2**19 + 1, 4096))
     assert access(rows, 4) == "FORWARD"
     assert access(rows.flipped([0]), 4) == "FORWARD"
     assert access(rows.flipped([0, 1]), 4) == "BACKWARD"
-    assert access(View.dense("int32", (4096,)).broadcast(rows.shape), 4) == "FORWARD"
-    assert access(View.dense("int32", (2**19 + 1, 1)).broadcast(rows.shape), 4) == "REPEAT"
+    assert access(ArrayView.dense("int32", (4096,)).broadcast(rows.shape), 4) == "FORWARD"
+    assert access(ArrayView.dense("int32", (2**19 + 1, 1)).broadcast(rows.shape), 4) == "REPEAT"
     assert access(rows._replace(alignment=4), 4) == "STRIDED"
 
 
 def test_results_keep_channels_last():
-    x = View.dense("uint8", (8, 3, 20, 30), (0, 2, 3, 1))
-    assert result_view(View.dense("uint8", (30,)), x, None).strides == x.strides
+    x = ArrayView.dense("uint8", (8, 3, 20, 30), (0, 2, 3, 1))
+    assert result_view(ArrayView.dense("uint8", (30,)), x, None).strides == x.strides
     assert result_like(x, "NCHW", "float32").strides == x.strides
-    assert result_like(View.dense("uint8", (20, 30, 3)), "NHWC", "uint8", (1, 5, 2, 4)) == View.dense(
-        "uint8", (2, 4, 5)
-    )
+    assert result_like(
+        ArrayView.dense("uint8", (20, 30, 3)), "NHWC", "uint8", (1, 5, 2, 4)
+    ) == ArrayView.dense("uint8", (2, 4, 5))
 
 
 @pytest.mark.parametrize(
     "shape", [(2**32 + 1,), (29, 150_039_552), (150_039_552, 29), (2**31 + 1, 2), (2**20, 4096)]
 )
 def test_scratch_is_a_sliver_of_a_large_input(shape):
-    x, out = View.dense("uint8", shape), View.dense("uint64", shape)
+    x, out = ArrayView.dense("uint8", shape), ArrayView.dense("uint64", shape)
     assert rows_launch("Sum", x, out, shape[-1])[1] < x.nbytes / 400
     assert Selection(x).spans <= 4096
     assert Selection(x).spans * Selection(x).span >= x.size
@@ -92,9 +92,9 @@ def test_scratch_is_a_sliver_of_a_large_input(shape):
 
 @pytest.mark.parametrize("dtype", ["uint8", "float64"])
 def test_every_blur_fits_in_shared_memory(dtype):
-    sigma = View("float64", (), (), is_scalar=True)
+    sigma = ArrayView("float64", (), (), is_scalar=True)
     for taps, channels, width in itertools.product(range(1, 256, 2), (1, 2, 3, 64), (1, 224, 5000)):
-        x = nchw(View.dense(dtype, (2, 9, width, channels)), "NHWC")
+        x = nchw(ArrayView.dense(dtype, (2, 9, width, channels)), "NHWC")
         launch = blur_launch(x, (sigma, sigma), x, (taps, 255))
         assert launch.blocks > 0
         assert launch.shared_bytes <= 48 * 1024

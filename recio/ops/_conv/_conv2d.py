@@ -30,7 +30,7 @@ from recio.ops._core._images import (
     shape_in,
 )
 from recio.ops._core._launch import Plan
-from recio.ops._core._views import Shape, View
+from recio.ops._core._views import ArrayView, Shape
 
 Tune = Literal["off", "limited_workspace", "fastest"]
 
@@ -96,9 +96,9 @@ def _settings(
 
 
 def _result_shape(
-    x: View | NDArray[Any],
-    w: View | NDArray[Any],
-    bias: View | NDArray[Any] | None,
+    x: ArrayView | NDArray[Any],
+    w: ArrayView | NDArray[Any],
+    bias: ArrayView | NDArray[Any] | None,
     settings: _Settings,
 ) -> Shape:
     """In NCHW."""
@@ -106,8 +106,8 @@ def _result_shape(
     check_images(x, layout, FLOATS)
     if w.ndim != 4 or 0 in w.shape[1:]:
         raise ValueError(f"w has shape {w.shape}: expected 4 axes, in the order of {layout}")
-    batch, channels, *sides = nchw(View.dense("bool", x.shape), layout).shape
-    filters, group_channels, *taps = nchw(View.dense("bool", w.shape), layout).shape
+    batch, channels, *sides = nchw(ArrayView.dense("bool", x.shape), layout).shape
+    filters, group_channels, *taps = nchw(ArrayView.dense("bool", w.shape), layout).shape
     if channels != groups * group_channels or filters % groups:
         raise ValueError(
             f"x {x.shape} and w {w.shape} do not match in {layout} with groups={groups}: x has {channels} "
@@ -150,7 +150,9 @@ def _twin(
     return result
 
 
-def _plan(device: Device, x: View, w: View, bias: View | None, settings: _Settings, only_plan: bool) -> Plan:
+def _plan(
+    device: Device, x: ArrayView, w: ArrayView, bias: ArrayView | None, settings: _Settings, only_plan: bool
+) -> Plan:
     layout = settings.layout
     shape = _result_shape(x, w, bias, settings)
     for name, view in (("w", w), ("bias", bias)):

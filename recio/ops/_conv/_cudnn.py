@@ -18,7 +18,7 @@ from typing import Any
 
 from recio import _system
 from recio.errors import DeviceError, RecioWarning
-from recio.ops._core._views import View
+from recio.ops._core._views import ArrayView
 
 _DATA_TYPES = {"float32": 0, "float64": 1, "float16": 2, "bfloat16": 9}
 _CROSS_CORRELATION = 1
@@ -190,7 +190,7 @@ class Engine:
             _call("cudnnBackendExecute", self._handle, self._plan.pointer, pack.pointer)
 
 
-def _tensor(view: View, tensor_id: int) -> _Descriptor:
+def _tensor(view: ArrayView, tensor_id: int) -> _Descriptor:
     return _Descriptor(
         _Kind.TENSOR,
         (_Attribute.DATA_TYPE, _DATA_TYPE, [_DATA_TYPES[view.dtype]]),
@@ -202,7 +202,7 @@ def _tensor(view: View, tensor_id: int) -> _Descriptor:
 
 
 def forward_operation(
-    views: Sequence[View], stride: Sequence[int], padding: Sequence[int], dilation: Sequence[int]
+    views: Sequence[ArrayView], stride: Sequence[int], padding: Sequence[int], dilation: Sequence[int]
 ) -> _Descriptor:
     """The convolution of NCHW views x and w into y. cuDNN infers the groups from their shapes."""
     is_double = views[0].dtype == "float64"

@@ -15,7 +15,7 @@ from recio.ops._core._devices import Device
 from recio.ops._core._dispatch import Cache
 from recio.ops._core._images import CHANNELS_LAST, is_channels_last, strips
 from recio.ops._core._launch import THREADS, Launch, fill_launch
-from recio.ops._core._views import MAX_ALIGNMENT, Operand, View, ceil_div, divisor, run_length
+from recio.ops._core._views import MAX_ALIGNMENT, ArrayView, Operand, ceil_div, divisor, run_length
 from recio.pinned._cuda import cupy
 
 _WORKSPACE_UNIT = 512  # allocators round up to this, so plans do too
@@ -23,10 +23,10 @@ _MAX_SLIDING_TAPS = 33  # the window must fit in registers
 
 
 class Problem(NamedTuple):
-    x: View
-    w: View
-    bias: View | None
-    out: View
+    x: ArrayView
+    w: ArrayView
+    bias: ArrayView | None
+    out: ArrayView
     stride: tuple[int, int]
     padding: tuple[int, int]
     dilation: tuple[int, int]
@@ -78,7 +78,7 @@ def _round_up(nbytes: int) -> int:
     return ceil_div(nbytes, _WORKSPACE_UNIT) * _WORKSPACE_UNIT
 
 
-def _samples(view: View, count: int) -> View:
+def _samples(view: ArrayView, count: int) -> ArrayView:
     """Any `count` consecutive samples of a batch."""
     step = 0 if count == view.shape[0] else view.strides[0] * view.itemsize
     return view._replace(shape=(count, *view.shape[1:]), alignment=math.gcd(view.alignment, step))
@@ -87,8 +87,8 @@ def _samples(view: View, count: int) -> View:
 class Packed:
     """An operand as cuDNN wants it: dense, in the result's memory order. It is copied there if need be."""
 
-    def __init__(self, view: View, order: Sequence[int]) -> None:
-        dense = View.dense(view.dtype, view.shape, order)
+    def __init__(self, view: ArrayView, order: Sequence[int]) -> None:
+        dense = ArrayView.dense(view.dtype, view.shape, order)
         self.copy = None if view.axes(order).is_contiguous() else copy_launch(view, dense)
         self.view = dense._replace(alignment=MAX_ALIGNMENT if self.copy else view.alignment)
         self.workspace_bytes = _round_up(view.nbytes) if self.copy else 0
@@ -100,7 +100,7 @@ class Packed:
         return workspace
 
 
-def bias_launch(bias: View, out: View) -> Launch:
+def bias_launch(bias: ArrayView, out: ArrayView) -> Launch:
     """Takes the addresses of both."""
     length = run_length(out)
     spread = bias._replace(shape=out.shape, strides=(0, bias.strides[0], 0, 0))

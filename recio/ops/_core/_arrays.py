@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recio.ops._core._dtypes import ITEMSIZE, dtype_name, numpy_dtype
-from recio.ops._core._views import MAX_ALIGNMENT, View
+from recio.ops._core._views import MAX_ALIGNMENT, ArrayView
 
 Array = Any  # of any of the four frameworks
 Signature = tuple[Any, ...]  # everything that a plan depends on, as cheap to collect as possible
@@ -88,17 +88,17 @@ ABSENT: tuple[int, Signature] = (0, ())
 INSPECTORS = _Inspectors({type(None): lambda _: ABSENT, Scalar: lambda x: (x.bits, (x.dtype,))})
 
 
-def view_of(array: Array) -> View:
+def view_of(array: Array) -> ArrayView:
     """The layout of a torch tensor, a CuPy array or a Scalar."""
     if isinstance(array, Scalar):
-        return View(array.dtype, (), (), is_scalar=True)
+        return ArrayView(array.dtype, (), (), is_scalar=True)
     _, (dtype, shape, strides, low_bits, *_) = INSPECTORS[type(array)](array)
     name = dtype_name(dtype)
     unit = ITEMSIZE[name] if framework_of(array) == "cupy" else 1
     if low_bits % ITEMSIZE[name] or any(stride % unit for stride in strides):
         raise ValueError(f"the {name} array is not aligned to its element size: pass a copy of it")
     alignment = low_bits & -low_bits or MAX_ALIGNMENT
-    return View(name, tuple(shape), tuple(stride // unit for stride in strides), alignment)
+    return ArrayView(name, tuple(shape), tuple(stride // unit for stride in strides), alignment)
 
 
 def to_numpy(array: Array) -> NDArray[Any]:

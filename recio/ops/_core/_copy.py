@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from recio.ops._core._launch import Launch, fill_launch
-from recio.ops._core._views import Operand, View, run_length
+from recio.ops._core._views import ArrayView, Operand, run_length
 
 
-def copy_launch(source: View, target: View) -> Launch:
+def copy_launch(source: ArrayView, target: ArrayView) -> Launch:
     """Takes the addresses of both, which have one shape and dtype."""
     length = run_length(source)
     read, written = (

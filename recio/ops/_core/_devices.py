@@ -17,14 +17,14 @@ from numpy.typing import NDArray
 
 from recio.errors import DeviceError
 from recio.ops._core._dtypes import encoded, numpy_dtype
-from recio.ops._core._views import Shape, View
+from recio.ops._core._views import ArrayView, Shape
 from recio.pinned._cuda import cupy, out_of_memory
 
 Allocation = tuple[Any, int]  # an array and its address
 
 
 def _no_room(dtype: str, shape: Shape) -> DeviceError:
-    return out_of_memory(View.dense(dtype, shape).nbytes, f"{dtype} values of shape {shape} on the GPU")
+    return out_of_memory(ArrayView.dense(dtype, shape).nbytes, f"{dtype} values of shape {shape} on the GPU")
 
 
 class Device(ABC):
@@ -38,7 +38,7 @@ class Device(ABC):
         """A C-ordered array."""
 
     @abstractmethod
-    def allocator(self, view: View) -> Callable[[], Allocation]:
+    def allocator(self, view: ArrayView) -> Callable[[], Allocation]:
         """A quick maker of arrays with the shape and strides of a dense view."""
 
     def upload(self, values: NDArray[Any], dtype: str) -> Allocation:
@@ -83,7 +83,7 @@ class CupyDevice(Device):
             raise _no_room(dtype, shape) from error
         return array, array.data.ptr
 
-    def allocator(self, view: View) -> Callable[[], Allocation]:
+    def allocator(self, view: ArrayView) -> Callable[[], Allocation]:
         if view.is_contiguous():
             return functools.partial(self.empty, view.dtype, view.shape)
         order = view.memory_order()
@@ -111,7 +111,7 @@ class TorchDevice(Device):
             raise _no_room(dtype, shape) from error
         return tensor, tensor.data_ptr()
 
-    def allocator(self, view: View) -> Callable[[], Allocation]:
+    def allocator(self, view: ArrayView) -> Callable[[], Allocation]:
         make, failure = self._torch.empty_strided, self._torch.cuda.OutOfMemoryError
         shape, strides = view.shape, view.strides
         dtype, device = getattr(self._torch, view.dtype), self._device

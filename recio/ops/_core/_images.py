@@ -10,7 +10,7 @@ from typing import Any, Literal
 from numpy.typing import NDArray
 
 from recio.ops._core._dtypes import FLOATS, dtype_name
-from recio.ops._core._views import Shape, View, Words, ceil_div, divisor
+from recio.ops._core._views import ArrayView, Shape, Words, ceil_div, divisor
 
 Layout = Literal["NCHW", "NHWC"]
 _PIXEL_TYPES = ("uint8", *FLOATS)
@@ -19,7 +19,7 @@ _TO_NCHW = {"NCHW": (0, 1, 2, 3), "NHWC": (0, 3, 1, 2)}
 MAX_SIDE = 2**30  # kernels count rows and columns in 32 bits
 
 
-def check_images(x: View | NDArray[Any], layout: str, dtypes: Sequence[str] = _PIXEL_TYPES) -> None:
+def check_images(x: ArrayView | NDArray[Any], layout: str, dtypes: Sequence[str] = _PIXEL_TYPES) -> None:
     if layout not in _TO_NCHW:
         raise ValueError(f'layout={layout!r}: expected "NCHW" or "NHWC"')
     if x.ndim not in (3, 4):
@@ -32,7 +32,7 @@ def check_images(x: View | NDArray[Any], layout: str, dtypes: Sequence[str] = _P
         )
 
 
-def nchw(view: View, layout: str) -> View:
+def nchw(view: ArrayView, layout: str) -> ArrayView:
     if view.ndim == 3:
         view = view._replace(shape=(1, *view.shape), strides=(view.size, *view.strides))
     return view.axes(_TO_NCHW[layout])
@@ -48,18 +48,18 @@ def shape_in(layout: str, shape: Shape, ndim: int) -> Shape:
     return tuple(shape["NCHW".index(letter)] for letter in layout)[4 - ndim :]
 
 
-def is_channels_last(view: View) -> bool:
+def is_channels_last(view: ArrayView) -> bool:
     """Whether the channels of an NCHW view are closer together in memory than its columns or rows."""
     others = [abs(view.strides[axis]) for axis in (2, 3) if view.shape[axis] > 1]
     return view.shape[1] > 1 and 0 < abs(view.strides[1]) < min(others, default=0)
 
 
-def result_like(x: View, layout: str, dtype: str, shape: Shape | None = None) -> View:
+def result_like(x: ArrayView, layout: str, dtype: str, shape: Shape | None = None) -> ArrayView:
     """A new array in the caller's terms, of this NCHW shape or that of x, with channels last if x has."""
     images = nchw(x, layout)
     letters = ("NHWC" if is_channels_last(images) or layout == "NHWC" else "NCHW")[4 - x.ndim :]
     order = [layout[4 - x.ndim :].index(letter) for letter in letters]
-    return View.dense(dtype, shape_in(layout, images.shape if shape is None else shape, x.ndim), order)
+    return ArrayView.dense(dtype, shape_in(layout, images.shape if shape is None else shape, x.ndim), order)
 
 
 def strips(shape: Shape, rows: int, channels_last: bool) -> tuple[int, Words]:

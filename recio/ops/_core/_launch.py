@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from recio.ops._core._devices import Device
-from recio.ops._core._views import View, Words, ceil_div
+from recio.ops._core._views import ArrayView, Words, ceil_div
 from recio.pinned._cuda import cupy, kernel
 
 Plan = Callable[[int, int, int], Any]  # takes three addresses, 0 for an absent array, and returns the result
@@ -64,7 +64,7 @@ def fill_launch(
     return Launch(source, name, ceil_div(count, THREADS * depth * run), per_call, (count, *words))
 
 
-def into_new(device: Device, result: View, launch: Launch, inputs: int) -> Plan:
+def into_new(device: Device, result: ArrayView, launch: Launch, inputs: int) -> Plan:
     """The plan for one launch that takes the addresses of `inputs` arrays, and then that of a new result."""
     allocate, stream = device.allocator(result), device.stream
 

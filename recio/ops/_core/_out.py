@@ -14,7 +14,7 @@ from recio.ops._core._copy import copy_launch
 from recio.ops._core._devices import Device
 from recio.ops._core._dtypes import dtype_name
 from recio.ops._core._launch import Launch, Plan
-from recio.ops._core._views import Shape, View
+from recio.ops._core._views import ArrayView, Shape
 
 
 def check_out_type(out: Array) -> None:
@@ -25,7 +25,7 @@ def check_out_type(out: Array) -> None:
         raise TypeError(f"out= must be an array, not {type(out).__name__}")
 
 
-def check_out(out: View | NDArray[Any], shape: Shape, dtype: str) -> None:
+def check_out(out: ArrayView | NDArray[Any], shape: Shape, dtype: str) -> None:
     """Raise unless `out` can hold a result of this shape and dtype."""
     if out.shape != shape:
         raise ValueError(f"out= has shape {out.shape}, but the result has shape {shape}")
@@ -35,7 +35,7 @@ def check_out(out: View | NDArray[Any], shape: Shape, dtype: str) -> None:
         raise ValueError("out= is a broadcast array, whose elements share their memory")
 
 
-def _hazard(read: View | None, out: View) -> tuple[int, int, bool]:
+def _hazard(read: ArrayView | None, out: ArrayView) -> tuple[int, int, bool]:
     """The two distances from `out` between which an input overlaps it, and whether 0 is safe all the same."""
     if read is None or not read.byte_range() or not out.size:
         return 0, 0, False
@@ -45,7 +45,7 @@ def _hazard(read: View | None, out: View) -> tuple[int, int, bool]:
 
 
 def into_out(
-    device: Device, plan_for: Callable[[View], Plan], inputs: Sequence[View | None], out: View
+    device: Device, plan_for: Callable[[ArrayView], Plan], inputs: Sequence[ArrayView | None], out: ArrayView
 ) -> Plan:
     """`plan_for(out)`, made to go through a temporary result when it could overwrite inputs not yet read."""
     direct = plan_for(out)
@@ -53,7 +53,7 @@ def into_out(
 
     @functools.cache
     def detour() -> tuple[Callable[[], tuple[Array, int]], Plan, Launch]:
-        temporary = View.dense(out.dtype, out.shape, out.memory_order())
+        temporary = ArrayView.dense(out.dtype, out.shape, out.memory_order())
         return device.allocator(temporary), plan_for(temporary), copy_launch(temporary, out)
 
     def plan(a: int, b: int, out: int) -> None:

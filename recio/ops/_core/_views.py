@@ -22,7 +22,7 @@ _VECTOR_BYTES = 16  # the widest load
 MAX_ALIGNMENT = 32  # plans tell no larger alignments apart
 
 
-class View(NamedTuple):
+class ArrayView(NamedTuple):
     """An array without its address. Strides and `start`, the first element's offset, count elements."""
 
     dtype: str
@@ -33,7 +33,7 @@ class View(NamedTuple):
     is_scalar: bool = False  # the value itself takes the place of the address
 
     @classmethod
-    def dense(cls, dtype: str, shape: Sequence[int], order: Sequence[int] | None = None) -> View:
+    def dense(cls, dtype: str, shape: Sequence[int], order: Sequence[int] | None = None) -> ArrayView:
         """A new array whose axes lie in memory in `order`, outermost first. The default is C order."""
         strides, step = [0] * len(shape), 1
         for axis in reversed(range(len(shape)) if order is None else order):
@@ -61,22 +61,22 @@ class View(NamedTuple):
     def is_broadcast(self) -> bool:
         return any(stride == 0 and size > 1 for size, stride in self.merged())
 
-    def axes(self, axes: Sequence[int]) -> View:
+    def axes(self, axes: Sequence[int]) -> ArrayView:
         """These axes in this order, at index 0 of the others."""
         return self._replace(
             shape=tuple(self.shape[a] for a in axes), strides=tuple(self.strides[a] for a in axes)
         )
 
-    def as_bits(self) -> View:
+    def as_bits(self) -> ArrayView:
         """For kernels that move elements without looking at them, and so serve all types of a size."""
         return self._replace(dtype=f"uint{8 * self.itemsize}")
 
-    def broadcast(self, shape: Shape) -> View:
+    def broadcast(self, shape: Shape) -> ArrayView:
         """Assumes that the shapes are compatible."""
         strides = (stride if size > 1 else 0 for size, stride in zip(self.shape, self.strides, strict=True))
         return self._replace(shape=shape, strides=(0,) * (len(shape) - self.ndim) + tuple(strides))
 
-    def flipped(self, axes: Sequence[int]) -> View:
+    def flipped(self, axes: Sequence[int]) -> ArrayView:
         return self._replace(
             strides=tuple(-stride if a in axes else stride for a, stride in enumerate(self.strides)),
             start=self.start + sum((self.shape[a] - 1) * self.strides[a] for a in axes),
@@ -122,7 +122,7 @@ def divisor(value: int) -> Words:
     return value, ceil_div(1 << 63 + shift, value), shift
 
 
-def access(view: View, run: int) -> str:
+def access(view: ArrayView, run: int) -> str:
     """The fastest way to read `run` elements at once that is right wherever a run starts."""
     if view.is_scalar:
         return "SCALAR"
@@ -144,14 +144,14 @@ class Operand(NamedTuple):
     words: Words
 
     @classmethod
-    def of(cls, view: View, run: int = 1) -> Operand:
+    def of(cls, view: ArrayView, run: int = 1) -> Operand:
         """For a kernel that reads or writes the view in C order, `run` elements at a time."""
         axes = view.merged()
         words = (view.start, *(word for size, stride in axes for word in (*divisor(size), stride)))
         return cls(f"Operand<{view.dtype}, {len(axes)}, {access(view, run)}>", words)
 
 
-def run_length(*views: View) -> int:
+def run_length(*views: ArrayView) -> int:
     """How many elements fill one widest load or store of the views' widest type."""
     return _VECTOR_BYTES // max(view.itemsize for view in views)
 

@@ -24,7 +24,7 @@ from recio.ops._core._images import (
     result_like,
 )
 from recio.ops._core._launch import THREADS, Launch, Plan, into_new
-from recio.ops._core._views import Operand, View, ceil_div, divisor
+from recio.ops._core._views import ArrayView, Operand, ceil_div, divisor
 from recio.ops._filters._pixels import mirrored, to_pixels
 
 _MAX_KERNEL_SIZE = 255  # its halo must fit in shared memory
@@ -88,7 +88,7 @@ def _twin(x: NDArray[Any], sigma_x: Any, sigma_y: Any, taps: tuple[int, int], la
     return result
 
 
-def blur_launch(x: View, sigmas: Sequence[View], out: View, taps: tuple[int, int]) -> Launch:
+def blur_launch(x: ArrayView, sigmas: Sequence[ArrayView], out: ArrayView, taps: tuple[int, int]) -> Launch:
     """For NCHW views. Takes the addresses of x, the sigmas for x and y, and out."""
     batch, channels, height, width = x.shape
     real_bytes = ITEMSIZE[real_for(x.dtype)]
@@ -117,7 +117,9 @@ def blur_launch(x: View, sigmas: Sequence[View], out: View, taps: tuple[int, int
     )
 
 
-def _plan(device: Device, x: View, sigma_x: View, sigma_y: View, taps: tuple[int, int], layout: str) -> Plan:
+def _plan(
+    device: Device, x: ArrayView, sigma_x: ArrayView, sigma_y: ArrayView, taps: tuple[int, int], layout: str
+) -> Plan:
     check_images(x, layout)
     view = result_like(x, layout, x.dtype)
     _check_sigma_shape(sigma_x.shape, nchw(x, layout).shape[0])

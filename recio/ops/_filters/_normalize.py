@@ -20,7 +20,7 @@ from recio.ops._core._images import (
     result_like,
 )
 from recio.ops._core._launch import Launch, Plan, fill_launch, into_new
-from recio.ops._core._views import Operand, View, run_length
+from recio.ops._core._views import ArrayView, Operand, run_length
 
 
 def normalize(x: Array, mean: Any, std: Any, *, dtype: Any = None, layout: Layout = "NCHW") -> Array:
@@ -41,7 +41,7 @@ def _per_channel(name: str, values: Any) -> tuple[float, ...]:
 
 
 def _normalization(
-    x: View | NDArray[Any], mean: tuple[float, ...], std: tuple[float, ...], dtype: Any, layout: str
+    x: ArrayView | NDArray[Any], mean: tuple[float, ...], std: tuple[float, ...], dtype: Any, layout: str
 ) -> tuple[NDArray[Any], str]:
     """Each channel's offset and scale, as two rows, and the result's dtype."""
     check_images(x, layout)
@@ -71,11 +71,11 @@ def _twin(x: NDArray[Any], mean: Any, std: Any, dtype: Any, layout: str) -> NDAr
     return result
 
 
-def normalize_launch(x: View, real: str, out: View) -> Launch:
+def normalize_launch(x: ArrayView, real: str, out: ArrayView) -> Launch:
     """For NCHW views. Takes the addresses of x, the table of offsets and scales, and out."""
     length = min(run_length(x, out), 8)
     # The scales follow the offsets, so neither may count on more than an element's alignment.
-    channel = View(real, x.shape, (0, 1, 0, 0), alignment=ITEMSIZE[real])
+    channel = ArrayView(real, x.shape, (0, 1, 0, 0), alignment=ITEMSIZE[real])
     operands = [Operand.of(view.axes(out.memory_order()), length) for view in (x, channel, out)]
     words = (x.shape[1], *(word for operand in operands for word in operand.words))
     return fill_launch(
@@ -83,7 +83,7 @@ def normalize_launch(x: View, real: str, out: View) -> Launch:
     )
 
 
-def _plan(device: Device, x: View, mean: Any, std: Any, dtype: Any, layout: str) -> Plan:
+def _plan(device: Device, x: ArrayView, mean: Any, std: Any, dtype: Any, layout: str) -> Plan:
     table, target = _normalization(x, mean, std, dtype, layout)
     view = result_like(x, layout, target)
     apply = into_new(device, view, normalize_launch(nchw(x, layout), table.dtype.name, nchw(view, layout)), 2)

@@ -22,7 +22,7 @@ from recio.ops._core._images import (
     strips,
 )
 from recio.ops._core._launch import THREADS, Launch, Plan, into_new
-from recio.ops._core._views import View, ceil_div
+from recio.ops._core._views import ArrayView, ceil_div
 from recio.ops._filters._pixels import mirrored, to_pixels
 
 _ROWS = 8
@@ -79,7 +79,7 @@ def _twin(x: NDArray[Any], factor: float, stencil: str, layout: str) -> NDArray[
     return result
 
 
-def _launch(x: View, out: View, stencil: str) -> Launch:
+def _launch(x: ArrayView, out: ArrayView, stencil: str) -> Launch:
     """For NCHW views. Takes the address of x, the bits of the factor, and the address of out."""
     count, words = strips(x.shape, _ROWS, is_channels_last(out))
     name = f"filter_3x3<{stencil}, {x.dtype}, {out.dtype}, {_ROWS}>"
@@ -92,7 +92,7 @@ def _launch(x: View, out: View, stencil: str) -> Launch:
     )
 
 
-def _plan(device: Device, x: View, _factor: View | None, stencil: str, layout: str) -> Plan:
+def _plan(device: Device, x: ArrayView, _factor: ArrayView | None, stencil: str, layout: str) -> Plan:
     check_images(x, layout)
     view = result_like(x, layout, _stencil_dtype(x.dtype, stencil))
     return into_new(device, view, _launch(nchw(x, layout), nchw(view, layout), stencil), 2)
