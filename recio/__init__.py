@@ -1,4 +1,4 @@
-"""recio turns RecordIO (.rec) image files into training batches."""
+"""recio turns folders, tar files and RecordIO (.rec) files of images into training batches."""
 
 from recio import recipes, samplers, transforms
 from recio.errors import (
@@ -17,13 +17,15 @@ from recio.loader._loader import Loader
 from recio.loader._stats import Stats
 from recio.mxnet.io import ImageRecordIter
 from recio.packing._writer import RecordWriter
+from recio.sources._dataset import Dataset
+from recio.sources._record_file import RecordFile
 from recio.sources.recordio._format import Record
-from recio.sources.recordio._record_file import RecordFile
 
 __all__ = [
     "Batch",
     "CorruptIndexError",
     "CorruptRecordError",
+    "Dataset",
     "DecodeError",
     "DeviceError",
     "ImageRecordIter",

@@ -20,8 +20,21 @@ __all__ = [
 class RecioError(Exception):
     """The base of recio's errors.
 
-    `path`, `record` (the sample's index) and `offset` (its byte in the file) are None where they
-    do not apply. The message starts with those that do.
+    The text of an error is its place, its cause and its remedy, in that order.
+
+    Args:
+        message: What is wrong. It is kept as `cause`.
+        path: The file that the error is about, if there is one.
+        record: The sample's index in the dataset, if the error is about one sample.
+        offset: The byte of the file at which that sample, or the damage, starts.
+        remedy: What the user can do about it. It is empty if there is nothing to suggest.
+
+    Example:
+        >>> try:
+        ...     recio.Dataset("absent.rec")
+        ... except recio.RecioError as error:
+        ...     print(error.path, error.cause)
+        absent.rec cannot open the file: No such file or directory.
     """
 
     def __init__(
@@ -31,8 +44,11 @@ class RecioError(Exception):
         path: str | os.PathLike[str] | None = None,
         record: int | None = None,
         offset: int | None = None,
+        remedy: str = "",
     ) -> None:
-        super().__init__(message)
+        super().__init__(f"{message} {remedy}" if remedy else message)
+        self.cause = message
+        self.remedy = remedy
         self.path = None if path is None else os.fspath(path)
         self.record = record
         self.offset = offset
@@ -43,11 +59,12 @@ class RecioError(Exception):
             place.append(f"record {self.record}" + ("" if self.offset is None else f" (byte {self.offset})"))
         elif self.offset is not None:
             place.append(f"byte {self.offset}")
-        return f"{', '.join(place)}: {self.args[0]}" if place else str(self.args[0])
+        text = f"{self.cause} {self.remedy}" if self.remedy else str(self.cause)
+        return f"{', '.join(place)}: {text}" if place else text
 
 
 class CorruptRecordError(RecioError):
-    """A .rec file is cut off, damaged, or not RecordIO."""
+    """A .rec or tar file is cut off, damaged, or of another kind."""
 
 
 class CorruptIndexError(RecioError):
@@ -55,7 +72,7 @@ class CorruptIndexError(RecioError):
 
 
 class DecodeError(RecioError):
-    """A record holds no image that can be decoded and transformed."""
+    """A sample holds no image that can be decoded and transformed."""
 
 
 class LabelError(RecioError):

@@ -25,6 +25,14 @@ def pytest_runtest_setup(item):
         pytest.skip("needs POSIX")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache_folder(tmp_path_factory):
+    """Keeps the tables of the tests' datasets out of the user's cache folder."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def shared():
     """The folder of outside data: photos, odd images and MXNet's golden files."""

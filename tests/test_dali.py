@@ -111,7 +111,7 @@ def test_the_reader_takes_a_url(rec):
 def test_the_reader_is_not_changed_by_reading_ahead_of_a_slow_disk(rec, monkeypatch):
     expected = run_epoch(pipeline(lambda: recio.dali.reader(rec, shuffle=True)))
     monkeypatch.setattr(
-        "recio.loader._read_ahead.Storage.observe", lambda self, *_: setattr(self, "cold_rounds", 3)
+        "recio.storage._page_cache.PageCacheWatch.observe", lambda self, *_: setattr(self, "cold_rounds", 3)
     )
 
     assert run_epoch(pipeline(lambda: recio.dali.reader(rec, shuffle=True))) == expected
@@ -363,7 +363,7 @@ def test_without_dali_the_error_names_the_install_command():
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
 
     assert (
-        "MissingDependencyError: recio.dali needs NVIDIA DALI: pip install nvidia-dali-cuda120"
+        "MissingDependencyError: recio.dali needs NVIDIA DALI. Run: pip install nvidia-dali-cuda120"
         in result.stderr
     )
 

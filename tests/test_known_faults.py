@@ -5,13 +5,13 @@ import sys
 
 import numpy as np
 import pytest
+import tables
 from decoders import BEST_AND_KERNELS, read_with
 from epochs import small_loader
 from images import encode, jpeg, jpegs, picture, pillow, write_rec
 from PIL import Image
 from records.recfiles import overwrite, write_idx
 
-from recio.packing._index import write_seek
 from recio.pinned._cuda import device_count
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
@@ -66,7 +66,7 @@ def test_images_past_4_gib_decode(tmp_path, decoder, indexed):
         overwrite(path, offset, write_rec(tmp_path / "one.rec", [data]).read_bytes())
     write_idx(path, offsets)
     if indexed:
-        write_seek(str(path), threads=1)
+        tables.index(path, threads=1)
 
     epoch = read_with(decoder, path)
 

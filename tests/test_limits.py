@@ -13,9 +13,11 @@ from PIL import Image
 import recio
 from recio import _system
 from recio import transforms as T
-from recio.decode._general import MAX_PIXELS, decode_image
+from recio.decode._general import decode_image
 from recio.packing._convert import Reencode
-from recio.sources import _dataset
+from recio.sources import _formats
+from recio.sources._catalog import MAX_LABEL_WIDTH
+from recio.sources._images import MAX_PIXELS
 from recio.sources.recordio._format import MAGIC, MAX_PAYLOAD
 from recio.sources.recordio._idx import MAX_LINE
 from recio.sources.recordio._lst import read_lst
@@ -112,14 +114,14 @@ def test_a_small_jpeg_that_ends_early_is_padded_as_pillow_pads_it():
 
 
 def test_labels_up_to_the_limit_are_batched(tmp_path):
-    label = np.arange(_dataset.MAX_LABEL_WIDTH, dtype=np.float32)
+    label = np.arange(MAX_LABEL_WIDTH, dtype=np.float32)
     path = write_rec(tmp_path / "a.rec", [jpeg(8, 8)], [label])
 
     np.testing.assert_array_equal(read_epoch(path, batch_size=1).labels, [label])
 
 
 def test_wider_labels_are_refused_but_can_still_be_read(tmp_path):
-    label = np.arange(_dataset.MAX_LABEL_WIDTH + 1, dtype=np.float32)
+    label = np.arange(MAX_LABEL_WIDTH + 1, dtype=np.float32)
     path = write_rec(tmp_path / "a.rec", [jpeg(8, 8)], [label])
 
     with pytest.raises(recio.LabelError, match=r"1,048,577 values.* label_column"):
@@ -208,7 +210,7 @@ def test_a_seek_file_that_is_cut_or_overwritten_changes_no_pixel(rec, other, ove
 def test_a_mapped_seek_file_that_is_cut_or_overwritten_gives_a_named_error(
     rec, other, overwritten, monkeypatch
 ):
-    monkeypatch.setattr(_dataset, "_COPY_BUDGET", 0)
+    monkeypatch.setattr(_formats, "_COPY_BUDGET", 0)
     content = other.with_suffix(".seek").read_bytes() if overwritten else b""
 
     with pytest.raises(recio.StorageError, match="seek file was overwritten"):

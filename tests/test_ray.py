@@ -165,7 +165,7 @@ def test_a_file_that_has_changed_is_refused(read_records, tmp_path):
     dataset = read_records(small_rec(tmp_path / "a.rec", 3), override_num_blocks=1)
     small_rec(tmp_path / "a.rec", 3, seed=9)
 
-    with pytest.raises(recio.StorageError, match="finds other data"):
+    with pytest.raises(recio.StorageError, match="has changed since it was first opened"):
         dataset.materialize()
 
 
@@ -202,7 +202,7 @@ def test_im2rec_on_ray_writes_the_same_bytes_and_messages(ray, photos, tmp_path)
     here = commands.im2rec(photos, "-o", "here/train.rec", *options)
     there = commands.im2rec(photos, "-o", "there/train.rec", *options, "--ray")
 
-    assert len(commands.snapshot(tmp_path / "there")) == 4 * 3 + 1
+    assert len(commands.snapshot(tmp_path / "there")) == 4 * 4 + 1
     assert commands.snapshot(tmp_path / "there") == commands.snapshot(tmp_path / "here")
     assert there.out == here.out.replace("here", "there")
     assert "skipped photos/class2/5.jpg" in there.err

@@ -13,8 +13,10 @@ from records.recfiles import picture
 from recio import RecordFile, RecordWriter, _system
 from recio._core import _native
 from recio.errors import StorageError
+from recio.sources._formats import find_rec_files
+from recio.storage._extents import EXTENT
 from recio.storage._files import File
-from recio.storage._paths import companions, find_rec_files
+from recio.storage._paths import companions
 
 TEXT_MODE_BAIT = b"\n\r\n\x1a\x00\r"
 
@@ -65,7 +67,7 @@ def test_positions_past_4_gib_work_and_gaps_take_no_space(tmp_path, opened):
     assert 0 < _system.bytes_on_disk(str(path)) <= 1 << 20
     assert _system.pread(fd, 1 << 20, far) == record
     assert _system.pread(fd, 8, far % (1 << 32)) == bytes(8)
-    payload, end = _native.read(fd, far + len(record), far)
+    payload, end = _native.read_payload(fd, far + len(record), far, 0)
     assert (payload, end) == (record[8 : 8 + len(payload)], far + len(record))
     assert _native.map_file(fd, end)[far:].tobytes() == record
 
@@ -75,7 +77,7 @@ def test_a_closed_descriptor_is_an_error_and_no_crash(tmp_path):
     os.close(fd := _system.open_to_read(str(path)))
 
     for read in (
-        lambda: _native.read(fd, 100, 0),
+        lambda: _native.read_payload(fd, 100, 0, 0),
         lambda: _native.map_file(fd, 8),
         lambda: _system.pread(fd, 1, 0),
     ):
@@ -86,10 +88,19 @@ def test_a_closed_descriptor_is_an_error_and_no_crash(tmp_path):
 def test_advice_survives_any_range(tmp_path, opened):
     (path := tmp_path / "data").write_bytes(bytes(5 << 20))
     fd = opened(_system.open_to_read, path)
-    ranges = np.array([[fd, 1, 5 << 20], [fd, 9 << 20, 1], [fd, 0, 0], [9999, 0, 1]], np.int64).T.copy()
+    files = _native.FileTable()
+    real, closed, absent = files.add_open(fd), files.add_open(9999), files.add_closed(b"absent", 0, 0)
+    extents = np.zeros(5, EXTENT)
+    extents[["file", "offset", "size"]] = [
+        (real, 1, 5 << 20),
+        (real, 9 << 20, 1),
+        (real, 0, 0),
+        (closed, 0, 1),
+        (absent, 0, 1),
+    ]
 
     for stop in (0, 1):
-        was_cold = _native.read_soon(ranges[0].astype(np.int32), *ranges[1:], np.array([stop], np.uint8))
+        was_cold = files.read_soon(extents, np.array([stop], np.uint8))
 
     assert not was_cold  # once stopped, it asks for nothing
 

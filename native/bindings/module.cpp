@@ -21,7 +21,10 @@ NB_MODULE(_native, module) {
     // A thread that is stuck in a read keeps its objects when the interpreter exits.
     nanobind::set_leak_warnings(false);
     nanobind::register_exception_translator(&translate_system_error);
-    recio::bind_sources(module);
+    recio::bind_storage(module);
+    recio::bind_scans(module);
+    recio::bind_samples(module);
     recio::bind_steps(module);
-    recio::bind_decode(module);
+    recio::bind_images(module);
+    recio::bind_engine(module);
 }

@@ -20,20 +20,20 @@ namespace nb = nanobind;
 // It is made and destroyed with the GIL, and used without.
 class PythonInterpreter final : public Interpreter {
 public:
-    explicit PythonInterpreter(nb::object helper) : helper_(std::move(helper)) {}
+    explicit PythonInterpreter(nb::object callbacks) : callbacks_(std::move(callbacks)) {}
     ~PythonInterpreter() {
         if (rows_to_release_) release();
     }
 
     PixelArray decode(Bytes image) override {
-        return run(decoded_, [&] { return call_python(helper_.attr("decode"), nb::bytes(image.data, image.size)); });
+        return run(decoded_, [&] { return call_python(callbacks_.attr("decode"), nb::bytes(image.data, image.size)); });
     }
 
     PixelArray call(size_t view, size_t step, const PixelArray& in, uint64_t seed) override {
         return run(called_, [&] {
             const nb::bytearray copy(in.data, size_t(in.height) * in.width * in.channels);
-            return call_python(helper_.attr("call"), view, step, copy, nb::make_tuple(in.height, in.width, in.channels),
-                               seed);
+            return call_python(callbacks_.attr("call"), view, step, copy,
+                               nb::make_tuple(in.height, in.width, in.channels), seed);
         });
     }
 
@@ -49,10 +49,12 @@ private:
     static constexpr int kQuietRows = 4;
 
     void release() {
-        decoded_.reset(), called_.reset();
+        decoded_.reset();
+        called_.reset();
 #ifdef __GLIBC__
         const WithoutGil unlocked;
-        malloc_trim(0);  // or each thread's arena would keep Pillow's blocks of the largest image it has met
+        // Each thread's arena would otherwise keep Pillow's blocks of the largest image that it has met.
+        malloc_trim(0);
 #endif
     }
 
@@ -61,7 +63,7 @@ private:
         const WithGil gil(thread_);
         try {
             result = call();
-        } catch (const nb::python_error&) {  // not even the arguments could be made
+        } catch (const nb::python_error&) {  // Not even the arguments could be made.
             throw std::bad_alloc();
         }
         if (nb::isinstance<nb::str>(result)) throw InterpreterError(nb::cast<std::string>(result));
@@ -70,7 +72,9 @@ private:
         return {array.data(), int(array.shape(1)), int(array.shape(0)), int(array.shape(2))};
     }
 
-    nb::object helper_, decoded_, called_;
+    nb::object callbacks_;
+    nb::object decoded_;
+    nb::object called_;
     PyThreadState* const thread_ = PyThreadState_Get();
     int rows_to_release_ = 0;
 };

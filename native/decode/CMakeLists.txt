@@ -1,10 +1,11 @@
 add_library(recio_decode STATIC
-    engine/job.cpp engine/labels.cpp engine/renderer.cpp engine/upload_buffer.cpp engine/worker.cpp
+    engine/job.cpp engine/labels.cpp engine/renderer.cpp engine/seek_entry.cpp engine/upload_buffer.cpp
+    engine/worker.cpp
     jpeg/header.cpp jpeg/scouts.cpp jpeg/walker.cpp jpeg/window.cpp
     pixels/rows.cpp pixels/resample.cpp
     plan/augment_steps.cpp plan/geometry_steps.cpp plan/mxnet_steps.cpp plan/plan.cpp
     simd/dispatch.cpp simd/portable.cpp single.cpp)
-target_link_libraries(recio_decode PUBLIC recio_storage)
+target_link_libraries(recio_decode PUBLIC recio_sources)
 # The headers that the CUDA kernels share ship inside the package.
 target_include_directories(recio_decode PUBLIC ${PROJECT_SOURCE_DIR}/recio/decode)
 target_compile_options(recio_decode PRIVATE ${GNU_OPTION}-fno-math-errno ${GNU_OPTION}-fno-strict-aliasing)

@@ -6,7 +6,7 @@
 #include <random>
 
 #include "storage/crc32c.hpp"
-#include "storage/record.hpp"
+#include "storage/bytes.hpp"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size);
 

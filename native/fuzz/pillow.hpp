@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "storage/record.hpp"
+#include "storage/bytes.hpp"
 
 namespace recio {
 

@@ -1,37 +1,57 @@
 #include "sources/locator.hpp"
 
 #include <algorithm>
+#include <limits>
 #include <stdexcept>
 #include <string>
 
-#include "storage/system.hpp"
-
 namespace recio {
 
-void Locator::add(const Columns& columns, int64_t count) {
-    files_.push_back(columns);
+Extent ExtentColumns::operator[](int64_t row) const {
+    Extent extent;
+    extent.packing = packing;
+    if (packing == Packing::whole_file) {
+        extent.file = file + int32_t(row);
+        extent.size = std::numeric_limits<uint32_t>::max();
+    } else if (offsets) {
+        extent.file = file;
+        extent.offset = offsets[row];
+        extent.size = sizes ? sizes[row] : uint32_t(uint64_t(ends[row]) - uint64_t(offsets[row]));
+        extent.lead = leads ? leads[row] : 0;
+        extent.checksum = leads ? checksums[row] : 0;
+    }
+    return extent;
+}
+
+void Locator::add(const TableColumns& table, int64_t count) {
+    tables_.push_back(table);
     starts_.push_back(starts_.back() + count);
 }
 
+// A mapping survives the removal of its file, so a missing file does no harm.
+bool Locator::is_overwritten(const TableColumns& table) const {
+    OpenFile file;
+    const Fault fault = files_.open(table.entries.file, file);
+    return fault ? fault.kind == Fault::changed : file.size() != table.mapped_size;
+}
+
 int64_t Locator::locate(const int64_t* indices, size_t count, Location* out) const {
-    std::vector<bool> checked(files_.size());
-    for (size_t i = 0; i < count; ++i) {
-        const int64_t index = indices[i];
+    std::vector<bool> is_checked(tables_.size());
+    for (size_t place = 0; place < count; ++place) {
+        const int64_t index = indices[place];
         if (index < 0 || index >= starts_.back())
             throw std::out_of_range("index " + std::to_string(index) + " is out of range for " +
                                     std::to_string(starts_.back()) + " samples");
         const size_t number = size_t(std::upper_bound(starts_.begin(), starts_.end(), index) - starts_.begin()) - 1;
-        const Columns& file = files_[number];
-        if (file.mapped_size && !checked[number]) {
-            if (size_of_file(file.seek_fd) != file.mapped_size) return int64_t(number);
-            checked[number] = true;
+        const TableColumns& table = tables_[number];
+        if (table.mapped_size && !is_checked[number]) {
+            if (is_overwritten(table)) return int64_t(number);
+            is_checked[number] = true;
         }
         const int64_t row = index - starts_[number];
-        out[i] = {file.offsets[row], 0, file.sizes[row], 0, file.fd, file.seek_fd};
-        if (file.entry_starts) {
-            out[i].seek_offset = file.entry_starts[row];
-            out[i].seek_size = uint32_t(uint64_t(file.entry_ends[row]) - uint64_t(file.entry_starts[row]));
-        }
+        Extent label = table.first_label;
+        label.offset += row * label.size;
+        out[place] = {table.images[row], table.entries[row], table.witnesses[row], label};
     }
     return -1;
 }

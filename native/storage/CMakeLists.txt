@@ -1,1 +1,2 @@
-add_library(recio_storage STATIC cpu.cpp crc32c.cpp record.cpp system_$<IF:$<PLATFORM_ID:Windows>,windows,posix>.cpp)
+add_library(recio_storage STATIC
+    cpu.cpp crc32c.cpp file_table.cpp file_window.cpp system_$<IF:$<PLATFORM_ID:Windows>,windows,posix>.cpp)

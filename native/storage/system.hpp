@@ -5,6 +5,8 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
+#include <string>
 
 namespace recio {
 
@@ -13,8 +15,16 @@ int process_id();
 // As pread: the count, which may be short and is 0 at the end of the file, or -1 with errno set.
 int64_t read_once(int32_t fd, int64_t offset, uint8_t* out, size_t size);
 
-// -1 if it cannot be had.
-int64_t size_of_file(int32_t fd);
+// `path` is as Python's os.fsencode gives it. Returns a descriptor for reads by position, or -1 with errno set.
+int32_t open_to_read(const std::string& path);
+void close_file(int32_t fd);
+
+struct FileStatus {
+    int64_t size = -1;  // This stays -1 if the status cannot be had, or is not that of a regular file.
+    int64_t modified_ns = 0;
+};
+
+FileStatus status_of(int32_t fd);
 
 // A file's first `size` bytes, read-only, in pages that all processes share. It outlives the descriptor.
 class Mapping {
@@ -31,28 +41,23 @@ private:
     size_t size_;
 };
 
-struct FileRanges {
-    const int32_t* fds;
-    const int64_t *offsets, *sizes;
-    size_t count;
-
-    // Calls `visit(fd, offset, size)` with pieces of each range, until `*stop` is set.
-    template <typename Visit>
-    void in_pieces(const volatile uint8_t* stop, Visit visit) const {
-        for (size_t i = 0; i < count; ++i) {
-            const int64_t end = offsets[i] + sizes[i];
-            for (int64_t at = offsets[i] & ~int64_t(4095); at < end && !*stop; at += kPiece)
-                visit(fds[i], at, end - at < kPiece ? end - at : kPiece);
-        }
-    }
-
+// Tells the system which ranges will be read soon. One thread uses it, and calls `finish` last.
+class ReadAdvice {
+public:
     // Linux ignores whatever advice exceeds the device's read-ahead size, of which this is the default.
-    static constexpr int64_t kPiece = 128 << 10;
-};
+    static constexpr int64_t kMostBytes = 128 << 10;
 
-// Starts bringing the ranges into the page cache, and returns early once `*stop` is set. It may block while the
-// disk's queue is full. Returns whether the disk had to be asked for anything. Failures are left for whoever
-// reads the ranges to find.
-bool read_soon(const FileRanges& ranges, const volatile uint8_t* stop);
+    ReadAdvice();
+    ~ReadAdvice();
+
+    // The descriptor may be closed as soon as this returns.
+    void give(int32_t fd, int64_t offset, int64_t size);
+    // Returns whether the disk had to be asked for anything.
+    bool finish();
+
+private:
+    struct State;
+    std::unique_ptr<State> state_;
+};
 
 }  // namespace recio

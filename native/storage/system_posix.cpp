@@ -16,9 +16,25 @@ int process_id() { return getpid(); }
 
 int64_t read_once(int32_t fd, int64_t offset, uint8_t* out, size_t size) { return pread(fd, out, size, offset); }
 
-int64_t size_of_file(int32_t fd) {
+int32_t open_to_read(const std::string& path) {
+    int32_t fd;
+    do {
+        fd = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);  // Opening a pipe would otherwise block.
+    } while (fd < 0 && errno == EINTR);
+    return fd;
+}
+
+void close_file(int32_t fd) { close(fd); }
+
+FileStatus status_of(int32_t fd) {
     struct stat status;
-    return fstat(fd, &status) == 0 ? status.st_size : -1;
+    if (fstat(fd, &status) != 0 || !S_ISREG(status.st_mode)) return {};
+#ifdef __APPLE__
+    const timespec modified = status.st_mtimespec;
+#else
+    const timespec modified = status.st_mtim;
+#endif
+    return {status.st_size, int64_t(uint64_t(modified.tv_sec) * 1'000'000'000 + uint64_t(modified.tv_nsec))};
 }
 
 Mapping::Mapping(int32_t fd, size_t size) : address_(mmap(nullptr, size, PROT_READ, MAP_SHARED, fd, 0)), size_(size) {
@@ -31,24 +47,28 @@ Mapping::~Mapping() { munmap(address_, size_); }
 
 // macOS does not count a thread's reads, but it tells which pages of a mapping are in memory.
 static bool lacks_pages(int32_t fd, int64_t offset, int64_t size) {
-    const int64_t page = sysconf(_SC_PAGESIZE), start = offset / page * page, length = offset + size - start;
+    const int64_t page = sysconf(_SC_PAGESIZE);
+    const int64_t start = offset / page * page;
+    const int64_t length = offset + size - start;
     void* address = mmap(nullptr, size_t(length), PROT_READ, MAP_SHARED, fd, start);
     if (address == MAP_FAILED) return false;
-    char pages[FileRanges::kPiece / 4096 + 1];
+    char pages[ReadAdvice::kMostBytes / 4096 + 1];
     const bool known = mincore(address, size_t(length), pages) == 0;
     munmap(address, size_t(length));
     return known && !std::all_of(pages, pages + (length + page - 1) / page, [](char state) { return state & 1; });
 }
 
-bool read_soon(const FileRanges& ranges, const volatile uint8_t* stop) {
+struct ReadAdvice::State {
     bool was_cold = false;
-    ranges.in_pieces(stop, [&](int32_t fd, int64_t offset, int64_t size) {
-        was_cold = was_cold || lacks_pages(fd, offset, size);
-        radvisory advice{offset, int(size)};
-        fcntl(fd, F_RDADVISE, &advice);
-    });
-    return was_cold;
+};
+
+void ReadAdvice::give(int32_t fd, int64_t offset, int64_t size) {
+    state_->was_cold = state_->was_cold || lacks_pages(fd, offset, size);
+    radvisory advice{offset, int(size)};
+    fcntl(fd, F_RDADVISE, &advice);
 }
+
+bool ReadAdvice::finish() { return state_->was_cold; }
 
 #else
 
@@ -58,13 +78,19 @@ static long blocks_read() {
     return usage.ru_inblock;
 }
 
-bool read_soon(const FileRanges& ranges, const volatile uint8_t* stop) {
-    const long before = blocks_read();
-    ranges.in_pieces(
-        stop, [](int32_t fd, int64_t offset, int64_t size) { posix_fadvise(fd, offset, size, POSIX_FADV_WILLNEED); });
-    return blocks_read() != before;
+struct ReadAdvice::State {
+    const long blocks_before = blocks_read();
+};
+
+void ReadAdvice::give(int32_t fd, int64_t offset, int64_t size) {
+    posix_fadvise(fd, offset, size, POSIX_FADV_WILLNEED);
 }
 
+bool ReadAdvice::finish() { return blocks_read() != state_->blocks_before; }
+
 #endif
+
+ReadAdvice::ReadAdvice() : state_(std::make_unique<State>()) {}
+ReadAdvice::~ReadAdvice() = default;
 
 }  // namespace recio

@@ -1,6 +1,7 @@
 #include "storage/system.hpp"
 
 #define WIN32_LEAN_AND_MEAN
+#include <fcntl.h>
 #include <io.h>
 #include <windows.h>
 
@@ -33,6 +34,9 @@ HANDLE handle_of(int32_t fd) {
 
 int errno_of(DWORD error) {
     switch (error) {
+        case ERROR_FILE_NOT_FOUND:
+        case ERROR_PATH_NOT_FOUND:
+            return ENOENT;
         case ERROR_INVALID_HANDLE:
             return EBADF;
         case ERROR_ACCESS_DENIED:
@@ -60,7 +64,9 @@ public:
     void start(int32_t fd, int64_t offset, uint8_t* out, size_t size) {
         file_ = handle_of(fd);
         request_ = {};
-        request_.Offset = DWORD(offset), request_.OffsetHigh = DWORD(offset >> 32), request_.hEvent = event_;
+        request_.Offset = DWORD(offset);
+        request_.OffsetHigh = DWORD(offset >> 32);
+        request_.hEvent = event_;
         if (file_ == INVALID_HANDLE_VALUE) {
             error_ = ERROR_INVALID_HANDLE;
         } else if (offset < 0) {  // Windows gives -1 and -2 meanings of their own
@@ -102,9 +108,29 @@ int64_t read_once(int32_t fd, int64_t offset, uint8_t* out, size_t size) {
     return read.finish();
 }
 
-int64_t size_of_file(int32_t fd) {
-    LARGE_INTEGER size;
-    return GetFileSizeEx(handle_of(fd), &size) ? size.QuadPart : -1;
+int32_t open_to_read(const std::string& path) {
+    std::wstring wide(path.size() + 1, L'\0');
+    MultiByteToWideChar(CP_UTF8, 0, path.c_str(), -1, wide.data(), int(wide.size()));
+    const DWORD sharing = FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE;
+    const HANDLE file =
+        CreateFileW(wide.c_str(), GENERIC_READ, sharing, nullptr, OPEN_EXISTING, FILE_FLAG_OVERLAPPED, nullptr);
+    if (file == INVALID_HANDLE_VALUE) {
+        errno = errno_of(GetLastError());
+        return -1;
+    }
+    const int32_t fd = _open_osfhandle(reinterpret_cast<intptr_t>(file), _O_NOINHERIT);
+    if (fd < 0) CloseHandle(file);
+    return fd;
+}
+
+void close_file(int32_t fd) { _close(fd); }
+
+FileStatus status_of(int32_t fd) {
+    constexpr uint64_t kTicksBefore1970 = 116'444'736'000'000'000;  // A tick is 100 ns.
+    BY_HANDLE_FILE_INFORMATION about;
+    if (!GetFileInformationByHandle(handle_of(fd), &about)) return {};
+    const uint64_t ticks = uint64_t(about.ftLastWriteTime.dwHighDateTime) << 32 | about.ftLastWriteTime.dwLowDateTime;
+    return {int64_t(about.nFileSizeHigh) << 32 | about.nFileSizeLow, int64_t((ticks - kTicksBefore1970) * 100)};
 }
 
 Mapping::Mapping(int32_t fd, size_t size) : size_(size) {
@@ -120,20 +146,42 @@ Mapping::Mapping(int32_t fd, size_t size) : size_(size) {
 Mapping::~Mapping() { UnmapViewOfFile(address_); }
 
 // Windows takes no advice about a file, so this keeps several real reads in flight and drops what they bring.
-bool read_soon(const FileRanges& ranges, const volatile uint8_t* stop) {
-    constexpr size_t kInFlight = 16;
-    const std::unique_ptr<uint8_t[]> dropped(new uint8_t[kInFlight * FileRanges::kPiece]);
-    Read reads[kInFlight];
+struct ReadAdvice::State {
+    static constexpr size_t kInFlight = 16;
+
+    struct Slot {
+        Read read;
+        int32_t fd = -1;  // This is a duplicate, since closing the caller's descriptor would cancel the read.
+        uint8_t dropped[kMostBytes];
+
+        void finish() {
+            if (fd < 0) return;
+            read.finish();
+            _close(fd);
+            fd = -1;
+        }
+    };
+
+    Slot slots[kInFlight];
     size_t started = 0;
     bool was_cold = false;
-    ranges.in_pieces(stop, [&](int32_t fd, int64_t offset, int64_t size) {
-        const size_t slot = started++ % kInFlight;
-        reads[slot].finish();
-        reads[slot].start(fd, offset, &dropped[slot * FileRanges::kPiece], size_t(size));
-        was_cold = was_cold || reads[slot].is_waiting();
-    });
-    for (Read& read : reads) read.finish();
-    return was_cold;
+};
+
+ReadAdvice::ReadAdvice() : state_(new State) {}
+ReadAdvice::~ReadAdvice() { finish(); }
+
+void ReadAdvice::give(int32_t fd, int64_t offset, int64_t size) {
+    State::Slot& slot = state_->slots[state_->started++ % State::kInFlight];
+    slot.finish();
+    slot.fd = _dup(fd);
+    if (slot.fd < 0) return;
+    slot.read.start(slot.fd, offset, slot.dropped, size_t(size));
+    state_->was_cold = state_->was_cold || slot.read.is_waiting();
+}
+
+bool ReadAdvice::finish() {
+    for (State::Slot& slot : state_->slots) slot.finish();
+    return state_->was_cold;
 }
 
 }  // namespace recio

@@ -1,6 +1,11 @@
-"""The C++ core."""
+"""The C++ core. Its sources in native/ explain the members that are not explained here.
+
+The scans raise ValueError for damage, with the cause alone, and OSError for a failed read. An array of locations
+has a row of four extents for each sample, and must be contiguous.
+"""
 
 from collections.abc import Callable, Sequence
+from enum import Enum, IntEnum
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -8,112 +13,250 @@ from numpy.typing import NDArray
 
 from recio._core.steps import Step
 
-THREADS_PER_BLOCK: int
+# Storage
+
+def crc32c(data: bytes | bytearray | memoryview | NDArray[Any], crc: int = 0) -> int:
+    """Return the CRC-32C of a contiguous buffer. Pass an earlier result as `crc` to continue it."""
+
+def map_file(descriptor: int, size: int, /) -> NDArray[np.uint8]:
+    """Return a shared read-only mapping, which outlives the descriptor."""
+
+class FaultKind(Enum):
+    STORAGE = ...
+    MISSING = ...
+    CHANGED = ...
+    CUT_OFF = ...
+    RECORD = ...
+    DECODE = ...
+    MEMORY = ...
+    LABEL_WIDTH = ...
+    LABEL_VALUE = ...
+    BOXES = ...
+    TRANSFORM = ...
+    PYTHON = ...
+
+class Fault:
+    kind: FaultKind
+    cause: str
+
+class Packing(IntEnum):
+    PLAIN = ...
+    RECORD = ...
+    WHOLE_FILE = ...
+    VERSION1_ENTRY = ...
+    INT64_VALUES = ...
+    FLOAT64_VALUES = ...
+
+class FileTable:
+    def add_open(self, descriptor: int, /) -> int: ...
+    def add_closed(self, path: bytes, size: int, modified_ns: int, /) -> int: ...
+    def add_list(self, prefix: bytes, names: NDArray[np.uint8], bounds: NDArray[np.int64]) -> int:
+        """The caller keeps the arrays alive."""
+
+    def read_soon(self, extents: NDArray[np.void], stop: NDArray[np.uint8], /) -> bool:
+        """Have the kernel start reading, until `stop[0]` is set. Returns whether anything was not cached."""
+
+    def read_into(self, extents: NDArray[np.void], address: int, /) -> tuple[int, Fault] | None:
+        """Read the extents' stored bytes end to end. Returns the row and the fault of the first that fails."""
+
+# Scans
+
+# This is a descriptor, or a function from an offset and a size to bytes.
+_File: TypeAlias = int | Callable[[int, int], bytes]
+_Survey: TypeAlias = tuple[
+    NDArray[np.int64],
+    NDArray[np.uint32],
+    NDArray[np.uint32],
+    NDArray[np.uint32],
+    NDArray[np.uint64],
+    NDArray[np.float32],
+]
+
+def scan_records(file: _File, file_size: int, offset: int, limit: int, /) -> _Survey: ...
+def peek_records(file: _File, file_size: int, offsets: NDArray[np.int64], /) -> _Survey: ...
+def read_payload(file: _File, file_size: int, offset: int, expected_size: int, /) -> tuple[bytes, int]:
+    """Return the joined payload at `offset`, and the offset of the next record."""
+
+def parse_idx(text: bytes, with_keys: bool, /) -> tuple[NDArray[np.int64], list[bytes], int]:
+    """Return the offsets, the keys, and where the first line that cannot be parsed starts, or else `len(text)`."""
+
+class MemberKind(Enum):
+    FILE = ...
+    FOLDER = ...
+    HARD_LINK = ...
+    SYMBOLIC_LINK = ...
+    SPARSE_FILE = ...
+    OTHER = ...
+
+def starts_tar(start: bytes, /) -> bool: ...
+def walk_tar(
+    file: _File, file_size: int, offset: int, limit: int, wanted_endings: list[str], /
+) -> tuple[list[tuple[MemberKind, str, int, int, int, int, bytes]], int, bool]:
+    """Return the members, the next offset, and whether an end-of-archive marker lies just before that.
+
+    A member is its kind, name, offset, lead, checksum, size and content.
+    """
+
+# Samples
+
+class ExtentColumns:
+    """Without arguments, every extent is absent. The caller keeps the columns alive."""
+
+    def __init__(
+        self,
+        count: int = ...,
+        file: int = ...,
+        packing: Packing = ...,
+        offsets: NDArray[np.int64] | None = ...,
+        sizes: NDArray[np.uint32] | None = ...,
+        ends: NDArray[np.int64] | None = ...,
+        leads: NDArray[np.uint32] | None = ...,
+        checksums: NDArray[np.uint32] | None = ...,
+    ) -> None: ...
+
+class Locator:
+    def __init__(self, files: FileTable, /) -> None: ...
+    def add(
+        self,
+        count: int,
+        images: ExtentColumns,
+        entries: ExtentColumns,
+        witnesses: ExtentColumns,
+        labels_address: int,
+        label_bytes: int,
+        label_packing: Packing,
+        mapped_size: int,
+    ) -> None: ...
+    def locate(self, indices: NDArray[np.int64], out: NDArray[np.void], /) -> int: ...
+
+def read_samples(
+    files: FileTable, locations: NDArray[np.void], /
+) -> list[tuple[bytes, bytes, str, int] | Fault]:
+    """Return each sample's image, its label's bytes and their NumPy type, and its id."""
+
+def read_image_sizes(files: FileTable, locations: NDArray[np.void], /) -> NDArray[np.uint32]:
+    """Return each JPEG's or PNG's height and width, end to end, and zeros for any other image."""
+
+def image_size(image: bytes, /) -> tuple[int, int]: ...
+
+# Single images
 
 def instruction_sets() -> list[str]: ...
-def seek_entry(payload: bytes, instruction_set: str | None = None) -> bytes: ...
-def seek_entries(locations: NDArray[np.uint8]) -> tuple[bytes, bytes]: ...
-def takes_fast_path(image: bytes) -> bool: ...
+def seek_entry(image: bytes, instruction_set: str | None = None) -> bytes: ...
+def index_samples(
+    files: FileTable, locations: NDArray[np.void], /
+) -> tuple[
+    bytes, NDArray[np.uint32], NDArray[np.uint32], NDArray[np.uint32], NDArray[np.uint32], dict[int, Fault]
+]:
+    """Return the seek entries end to end, and their sizes.
+
+    Then come the images' heights and widths, their lengths, the checksums of their records' headers, and the faults.
+    """
+
+def takes_fast_path(image: bytes, /) -> bool: ...
 def decode_jpeg(
-    image: bytes, luma: bool, bgr: bool, exif: bool, shorter_side: int
+    image: bytes, luma: bool, bgr: bool, exif: bool, shorter_side: int, /
 ) -> NDArray[np.uint8] | None: ...
-def least_scratch(count: int) -> int: ...
-def run_on_host(kernel: int, blocks: int, arguments: bytes) -> None: ...
+
+# The engine
+
+THREADS_PER_BLOCK: int
+
+class DType(Enum):
+    float32 = ...
+    float16 = ...
+    bfloat16 = ...
+    uint8 = ...
+
+class Color(Enum):
+    rgb = ...
+    gray = ...
+    luma = ...
+    rgba = ...
+
+class LabelKind(Enum):
+    int64 = ...
+    float32 = ...
+    boxes = ...
+
+class View:
+    def __init__(
+        self,
+        steps: Sequence[Step],
+        height: int,
+        width: int,
+        dtype: DType,
+        interleaved: bool,
+        bgr: bool,
+        scale: list[float],
+        bias: list[float],
+    ) -> None: ...
 
 class DecodeSpec:
     def __init__(
         self,
-        views: Sequence[tuple[Sequence[Step], tuple[int, int], list[float], list[float]]],
+        views: Sequence[View],
         shared_steps: int,
-        channels: int,
-        dtype: int,
-        interleaved: bool,
-        bgr: bool,
-        color: int,
+        color: Color,
         exif: bool,
+        label_kind: LabelKind,
         label_width: int,
-        label_column: int,
-        boxes: bool,
+        label_column: int | None,
         instruction_set: str | None,
     ) -> None: ...
-    def view_offset(self, view: int, rows: int) -> int: ...
+    def view_offset(self, view: int, rows: int, /) -> int: ...
+    def least_upload_bytes(self, rows: int, /) -> int: ...
     def measure(
-        self, view: int, location: NDArray[np.uint8], helper: object
-    ) -> tuple[int, str, int, int]: ...
-    def least_staging(self, count: int) -> int: ...
+        self, view: int, files: FileTable, location: NDArray[np.void], callbacks: object, /
+    ) -> tuple[int, int] | Fault:
+        """Return the height and the width that one sample has after a view's steps."""
+
+class Counters:
+    from_seek_points: int
+    without_seek_points: int
+    from_pillow: int
+    bytes_read: int
+    read_ns: int
+    busy_ns: int
+    def add(self, other: Counters, /) -> None: ...
 
 class Job:
+    """Call one of the two `write_` methods, and then submit it. The rest is valid once it is done."""
+
+    def write_images(self, locations: NDArray[np.void], address: int, /) -> None: ...
+    def write_upload(
+        self,
+        locations: NDArray[np.void],
+        address: int,
+        upload_bytes: int,
+        scratch_bytes: int,
+        resident: NDArray[np.uint64] | None,
+    ) -> None: ...
     @property
     def done(self) -> bool: ...
-    def labels(self) -> bytes: ...
     def ids(self) -> bytes: ...
-    def faults(self) -> list[tuple[int, int, str]]: ...
-    def counters(self) -> tuple[int, ...]: ...
-    def staged_bytes(self) -> int: ...
-    def launches(self, staging: int, scratch: int, out: int) -> list[tuple[int, int, bytes]]: ...
+    def faults(self) -> dict[int, Fault]: ...
+    def stale_rows(self) -> list[int]: ...
+    def counters(self) -> Counters: ...
+    def upload_bytes(self) -> int: ...
+    def launches(self, upload: int, scratch: int, out: int, /) -> list[tuple[int, int, bytes]]:
+        """Return each launch's kernel, its number of blocks, and its argument."""
+
+def make_job(
+    spec: DecodeSpec,
+    files: FileTable,
+    slots: NDArray[np.int64],
+    key: int,
+    mix: tuple[int, int, int, int, float],
+    labels_address: int,
+    /,
+) -> Job: ...
+def least_scratch_bytes(images: int, /) -> int: ...
+def run_on_host(kernel: int, blocks: int, arguments: bytes, /) -> None: ...
 
 class Queue:
-    def __init__(self, threads: int) -> None: ...
-    def submit(
-        self,
-        recipe: DecodeSpec,
-        locations: NDArray[np.uint8],
-        slots: NDArray[np.uint64],
-        key: int,
-        memory: int,
-        staging_size: int,
-        scratch_size: int,
-        cached: NDArray[np.uint64] | None,
-        mix: tuple[int, int, int, int, float],
-        urgent: bool,
-    ) -> Job: ...
-    def wait(self, job: Job, seconds: float) -> bool: ...
-    def set_paused(self, paused: bool) -> None: ...
+    def __init__(self, threads: int, /) -> None: ...
+    def submit(self, job: Job, is_urgent: bool, /) -> None: ...
+    def wait(self, job: Job, seconds: float, /) -> bool: ...
     def stop(self) -> None: ...
-    def serve(self, recipe: DecodeSpec, helper: object) -> None: ...
-
-# offsets, sizes, label counts, image sizes, labels: see `_survey.Survey`
-_Columns: TypeAlias = tuple[
-    NDArray[np.int64], NDArray[np.uint32], NDArray[np.uint32], NDArray[np.uint32], NDArray[np.float32]
-]
-
-_Source: TypeAlias = int | Callable[[int, int], bytes]  # a descriptor, or `read(offset, size)`
-
-def crc32c(data: bytes | bytearray | memoryview | NDArray[Any], crc: int = 0) -> int:
-    """CRC-32C of a contiguous buffer. Pass an earlier result as `crc` to continue it."""
-
-def map_file(fd: int, size: int, /) -> NDArray[np.uint8]:
-    """A shared read-only mapping, which outlives the descriptor."""
-
-def read_soon(
-    fds: NDArray[np.int32], offsets: NDArray[np.int64], sizes: NDArray[np.int64], stop: NDArray[np.uint8], /
-) -> bool:
-    """Have the kernel start reading these ranges, until `stop[0]` is set. True if any was not cached."""
-
-def scan(source: _Source, file_size: int, offset: int, limit: int, /) -> _Columns:
-    """Up to `limit` consecutive records. Stops before a damaged one, and raises if that is the first."""
-
-def peek(source: _Source, file_size: int, offsets: NDArray[np.int64], /) -> _Columns:
-    """The records at `offsets`; a damaged one has size 0."""
-
-def read(source: _Source, file_size: int, offset: int, expected: int = 0, /) -> tuple[bytes, int]:
-    """The joined payload at `offset`, and the offset of the next record. `expected` guesses its size."""
-
-def parse_idx(text: bytes, with_keys: bool, /) -> tuple[NDArray[np.int64], list[bytes], int]:
-    """Offsets, keys, and the position of the first line that cannot be parsed (else `len(text)`)."""
-
-class Locator:
-    def add(
-        self,
-        fd: int,
-        offsets: NDArray[np.int64],
-        sizes: NDArray[np.uint32],
-        seek_fd: int = -1,
-        entry_starts: NDArray[np.int64] | None = None,
-        entry_ends: NDArray[np.int64] | None = None,
-        mapped_size: int = 0,
-    ) -> None:
-        """Append one file's samples. `mapped_size` is the size of the .seek file that the columns map."""
-
-    def locate(self, indices: NDArray[np.int64], out: NDArray[np.uint8]) -> int:
-        """Fill `out` with locations. Returns -1, or the number of a file whose mapped .seek has changed."""
+    def serve(self, spec: DecodeSpec, callbacks: object, /) -> None: ...

@@ -13,7 +13,7 @@ from contextlib import suppress
 assert sys.platform != "win32"  # for mypy
 
 SPARSE_UNIT = 4096  # a sparse file takes space in pieces of this size
-MORE_DESCRIPTORS = "raise `ulimit -n`, or use larger shards"
+MORE_DESCRIPTORS = "Raise `ulimit -n`, or close other files."
 CUDA_DRIVER = "libcuda.so.1"
 CUDNN_IN_WHEEL = "cudnn/lib/libcudnn.so.9"  # under the package `nvidia`
 
@@ -37,13 +37,24 @@ def open_to_update(path: str) -> int:
     return os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
 
 
-def allow_descriptors(count: int) -> None:
-    """Raise this process's limit on open files, as far as it may, so that `count` more fit."""
+def allow_descriptors(count: int) -> int:
+    """Raise the limit on open files, as far as it may go, and return how many of `count` more may stay open.
+
+    Some descriptors are always left for the rest of the program, and for files that are opened on demand.
+    """
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with suppress(OSError, ValueError):  # if there is no room, opening a file will say so
-        wanted = len(os.listdir("/dev/fd")) + count + _SPARE_DESCRIPTORS
-        if 0 <= soft < wanted:
-            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted if hard < 0 else min(wanted, hard), hard))
+    try:
+        in_use = len(os.listdir("/dev/fd"))
+    except OSError:
+        in_use = 0
+    wanted = in_use + count + _SPARE_DESCRIPTORS
+    if soft < 0 or soft >= wanted:
+        return count
+    raised = wanted if hard < 0 else min(wanted, hard)
+    with suppress(OSError, ValueError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (raised, hard))
+        soft = raised
+    return max(0, min(count, soft - in_use - min(_SPARE_DESCRIPTORS, soft * 3 // 4)))
 
 
 def pread_into(fd: int, out: memoryview, offset: int) -> int:

@@ -16,7 +16,7 @@ from typing import Any
 assert sys.platform == "win32"  # for mypy
 
 SPARSE_UNIT = 64 << 10
-MORE_DESCRIPTORS = "Windows gives a process 8,192, so use larger shards"
+MORE_DESCRIPTORS = "Windows lets a process open 8,192 files, so close others."
 CUDA_DRIVER = "nvcuda.dll"
 CUDNN_IN_WHEEL = "cudnn/bin/cudnn64_9.dll"
 
@@ -129,8 +129,9 @@ def open_to_update(path: str) -> int:
     return fd
 
 
-def allow_descriptors(count: int) -> None:
-    """The limit is fixed."""
+def allow_descriptors(count: int) -> int:
+    """The limit is fixed, and Windows does not tell how much of it is in use. A dataset may take a quarter."""
+    return min(count, 2048)
 
 
 def pread(fd: int, size: int, offset: int) -> bytes:

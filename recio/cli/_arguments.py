@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import argparse
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NoReturn, TypeVar
 
 from recio._cpus import usable_cpus
 from recio.cli._terminal import printable
-from recio.storage._files import File
-from recio.storage._paths import companions
+from recio.sources._dataset import Dataset
+from recio.sources._formats import FORMATS, find_specs
+from recio.sources._source import SourceSpec
 
 _Number = TypeVar("_Number", int, float)
 
@@ -37,25 +38,38 @@ def number(kind: type[_Number], least: float, most: float = math.inf) -> Callabl
     return parse
 
 
-def add_dataset(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("paths", nargs="+", metavar="FILE.rec", help="files, globs or folders")
-    parser.add_argument("--idx", help="the .idx file, or the folder of them, if not beside the .rec")
+def add_dataset(parser: argparse.ArgumentParser, only_rec: bool = False) -> None:
+    add = parser.add_argument
+    if only_rec:
+        add("paths", nargs="+", metavar="FILE.rec", help="files, globs or folders")
+    else:
+        add(
+            "paths",
+            nargs="+",
+            metavar="PATH",
+            help="folders of images, tar files or .rec files; globs work too",
+        )
+        add("--format", choices=FORMATS, help="default: recognised from the content")
+        add("--image", metavar="FIELD", help="the field of a tar's samples that holds the image")
+        add(
+            "--label", metavar="FIELD", help="the field or column that holds the label, such as json.class_id"
+        )
+    add("--idx", help="the .idx file, or the folder of them, if not beside the .rec")
+
+
+def open_dataset(arguments: argparse.Namespace, seek: str | None = None) -> Dataset:
+    """Open what the arguments of `add_dataset` name."""
+    choices = {name: getattr(arguments, name) for name in ("format", "image", "label", "idx")}
+    return Dataset(arguments.paths, seek=seek, **choices)
+
+
+def local_specs(arguments: argparse.Namespace) -> list[SourceSpec]:
+    """Find the containers that the arguments of `add_dataset` name, for a command that takes them one by one."""
+    return find_specs(
+        arguments.paths, arguments.format, arguments.image, arguments.label, arguments.idx or None
+    )
 
 
 def add_threads(parser: argparse._ActionsContainer, flag: str = "--threads") -> None:
     kind = number(int, 1, _MOST_THREADS)
     parser.add_argument(flag, type=kind, default=usable_cpus(), metavar="N", help="default: all cores")
-
-
-def for_each(rec_paths: Sequence[str], given: str | None, suffix: str) -> Sequence[str | None]:
-    """The companion that a flag such as `--idx` gives each .rec file."""
-    return companions(rec_paths, given, suffix) if given else [None] * len(rec_paths)
-
-
-def total_size(paths: Sequence[str]) -> int:
-    """Opens each file, so that a missing or remote one is refused before any work."""
-    total = 0
-    for path in paths:
-        with File(path) as file:
-            total += file.size
-    return total

@@ -1,4 +1,4 @@
-"""Time the loader on your own file with a training recipe, and name the bottleneck."""
+"""Time the loader on your own data with a training recipe, and name the bottleneck."""
 
 from __future__ import annotations
 
@@ -8,13 +8,13 @@ import time
 from rich.filesize import decimal
 
 from recio import recipes, transforms
-from recio.cli._arguments import add_dataset, add_threads, number
+from recio.cli._arguments import add_dataset, add_threads, number, open_dataset
 from recio.cli._info import describe_images
 from recio.cli._terminal import count_of, say
 from recio.errors import RecioError
 from recio.loader._batch import Batch
 from recio.loader._loader import Loader
-from recio.sources._dataset import Dataset
+from recio.sources._catalog import Catalog
 
 _USUAL_SIZE = 224
 
@@ -22,7 +22,7 @@ _USUAL_SIZE = 224
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_dataset(parser)
     add = parser.add_argument
-    add("--seek", help="the .seek file, or the folder of them, if not beside the .rec")
+    add("--seek", help="the .seek file, or the folder of them, if not with the data")
     add(
         "--size",
         type=number(int, 1),
@@ -35,9 +35,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--seconds", type=number(float, 0.001, 86_400), default=5.0, help="default: 5")
 
 
-def _crop(dataset: Dataset, size: int | None) -> tuple[transforms.Transform, str]:
+def _crop(catalog: Catalog, size: int | None) -> tuple[transforms.Transform, str]:
     """Small images of one size, such as faces, are trained on whole."""
-    images = describe_images(dataset, 32)
+    images = describe_images(catalog, 32)
     width, height = images["width"], images["height"]
     if size is None and width and all(s["min"] == s["max"] <= _USUAL_SIZE for s in (width, height)):
         title = f"whole {width['max']} x {height['max']} images"
@@ -47,28 +47,26 @@ def _crop(dataset: Dataset, size: int | None) -> tuple[transforms.Transform, str
 
 
 def command(arguments: argparse.Namespace) -> None:
-    with Dataset(arguments.paths, arguments.idx, arguments.seek) as dataset:
-        samples = len(dataset)
-        if not samples:
-            raise RecioError("it has no samples.", path=dataset.paths[0])
-        crop, title = _crop(dataset, arguments.size)
+    dataset = open_dataset(arguments, arguments.seek)
+    samples = len(dataset)
+    if not samples:
+        raise RecioError("it has no samples.", path=dataset._catalog.path)
+    crop, title = _crop(dataset._catalog, arguments.size)
     say(f"Recipe      shuffle, {title}, flip, normalise; float32 batches of {arguments.batch_size}")
     say(f"Running on  {arguments.device}, {count_of(arguments.threads, 'thread')}")
 
     with Loader(
-        arguments.paths,
+        dataset,
         arguments.batch_size,
         [crop, *recipes.imagenet_train()[1:]],
         shuffle=True,
         device=arguments.device,
         label_dtype="float32",
         label_column=0,
-        idx=arguments.idx,
-        seek=arguments.seek,
         threads=arguments.threads,
         world_size=1,
         on_error="skip",
-        max_errors=samples,
+        max_errors=None,
     ) as loader:
         images, seconds = _time(loader, arguments.seconds)
         stats = loader.stats()

@@ -1,13 +1,17 @@
-"""Decode every image and list the bad records. The exit status is 1 if there are any."""
+"""Decode every image and list the bad ones. The exit status is 1 if there are any."""
 
 from __future__ import annotations
 
 import argparse
 
-from recio.cli._arguments import add_dataset, add_threads, for_each, total_size
-from recio.cli._terminal import count_of, progress, say
-from recio.packing._repair import check
-from recio.storage._paths import find_rec_files
+from recio.cli._arguments import add_dataset, add_threads, local_specs
+from recio.cli._terminal import count_of, note, progress, say
+from recio.errors import CorruptRecordError, DecodeError, LabelError, RecioError
+from recio.packing._check import check_samples
+from recio.packing._repair import Tally, check
+from recio.sources._formats import format_of, open_sources, total_bytes
+from recio.sources._source import SourceSpec
+from recio.storage._parallel import Advance
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,15 +20,36 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def command(arguments: argparse.Namespace) -> int:
-    paths = find_rec_files(arguments.paths)
-    idxs = for_each(paths, arguments.idx, ".idx")
-    bad = 0
-    with progress("Checking", total_size(paths), in_bytes=True) as advance:
-        for path, idx in zip(paths, idxs, strict=True):
-            tally = check(path, idx, arguments.threads, lambda error: say(str(error)), advance)
+    specs = local_specs(arguments)
+    bad_formats = set()
+    with progress("Checking", total_bytes(specs), in_bytes=True) as advance:
+        for spec in specs:
+            format, tally = _check(spec, arguments.threads, advance)
             limit = "" if tally.has_checksums else " (no checksums compared: that takes a .seek file)"
-            say(f"{path}: {count_of(tally.good, 'good image')}, {count_of(tally.bad, 'problem')}{limit}")
-            bad += tally.bad
-    if bad:
+            say(f"{spec.path}: {count_of(tally.good, 'good image')}, {count_of(tally.bad, 'problem')}{limit}")
+            if tally.bad:
+                bad_formats.add(format)
+    if "rec" in bad_formats:
         say("To keep what survives: recio repair FILE.rec -o NEW.rec")
-    return 1 if bad else 0
+    return 1 if bad_formats else 0
+
+
+def _report(error: RecioError) -> None:
+    say(str(error))
+
+
+def _check(spec: SourceSpec, threads: int, advance: Advance) -> tuple[str | None, Tally]:
+    """Return the container's format too. One that cannot be opened is a problem, and the others are still checked."""
+    try:
+        if (format := format_of(spec)) == "rec":
+            return format, check(spec.path, spec.idx or None, threads, _report, advance)
+        (source,) = open_sources([spec])
+    except (CorruptRecordError, DecodeError, LabelError) as error:
+        _report(error)
+        return None, Tally(0, 1, has_checksums=True)
+    for warning in source.warnings:
+        note(f"warning: {warning}")
+    if not len(source):
+        _report(DecodeError("it holds no images.", path=spec.path))
+        return format, Tally(0, 1, has_checksums=True)
+    return format, check_samples(source, threads, _report, advance)

@@ -22,9 +22,9 @@ from recio.errors import DecodeError, StorageError
 from recio.packing import _cluster, _convert, _images, _listing
 from recio.packing._images import Shard, ShardResult, ShardSize
 from recio.packing._outputs import require_local
-from recio.packing._parallel import Advance
 from recio.sources.recordio import _classes
 from recio.sources.recordio._lst import ListEntry, lst_line
+from recio.storage._parallel import Advance
 from recio.storage._paths import beside
 from recio.storage._staging import StagedFile
 
@@ -41,7 +41,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     add = parser.add_argument
     add("prefix", metavar="PREFIX|FOLDER", help="the lists' path without .lst; with -o, the images' folder")
     add("root", metavar="ROOT", nargs="?", help="the folder that the lists' paths start from")
-    add("-o", "--output", metavar="NAME.rec", help="pack FOLDER into this file, and save its class names")
+    add(
+        "-o",
+        "--output",
+        metavar="NAME.rec",
+        help="pack FOLDER into this file, and save the names of its classes and files",
+    )
 
     add = parser.add_argument_group("choosing images, with --list or -o").add_argument
     add("--list", action="store_true", help="write lists and nothing else")
@@ -134,8 +139,8 @@ def _write_lists(arguments: argparse.Namespace, root: str) -> None:
         else:
             entries.append(entry)
     if not entries:
-        hint = "" if arguments.recursive else " Pass --recursive to look in its subfolders."
-        raise StorageError(f"found no {' '.join(extensions)} files.{hint}", path=root)
+        hint = "" if arguments.recursive else "Pass --recursive to look in its subfolders."
+        raise StorageError(f"found no {' '.join(extensions)} files.", path=root, remedy=hint)
     for suffix, chosen in _sets(arguments, entries).items():
         with StagedFile(f"{_list_stem(arguments.prefix)}{suffix}.lst") as file:
             for entry in chosen:
@@ -211,8 +216,9 @@ def _find_lists(prefix: str) -> list[str]:
             note(f"note: {os.path.join(folder, name)} is left alone. To pack it, give its name as PREFIX.")
     if not ours:
         raise StorageError(
-            "found no list of that name. Make one with --list, or pack a folder with -o NAME.rec.",
+            "found no list of that name.",
             path=prefix,
+            remedy="Make one with --list, or pack a folder with -o NAME.rec.",
         )
     return [os.path.join(folder, name) for name in ours]
 
@@ -248,7 +254,9 @@ def _pack(
     convert: _convert.Conversion,
     list_path: str | None = None,
 ) -> None:
-    shards = _images.plan_shards(path, root, entries, convert, arguments.shard_size)
+    shards = _images.plan_shards(
+        path, root, entries, convert, arguments.shard_size, saves_names=list_path is None
+    )
     results: list[ShardResult] = []
     # A finished shard is no longer locked, so this keeps a second run away until all are in place.
     claim = StagedFile(path) if arguments.shard_size else None
@@ -265,8 +273,8 @@ def _pack(
                     note(f"skipped {os.path.join(root, entry.path)}{line}: {cause}")
         records = sum(result.records for result in results)
         if not records:
-            hint = f" Do the list's paths start from {root}?" if list_path else ""
-            raise DecodeError(f"not written, because every image was skipped.{hint}", path=path)
+            hint = f"Do the list's paths start from {root}?" if list_path else ""
+            raise DecodeError("not written, because every image was skipped.", path=path, remedy=hint)
         with uninterrupted():
             removed = _images.publish_shards(path, shards)
     except BaseException:

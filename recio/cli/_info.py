@@ -11,17 +11,20 @@ import numpy as np
 from numpy.typing import ArrayLike
 from rich.filesize import decimal
 
-from recio.cli._arguments import add_dataset, number
+from recio.cli._arguments import add_dataset, number, open_dataset
 from recio.cli._samples import image_kind, spread
 from recio.cli._terminal import count_of, progress, say
 from recio.decode._seek import takes_fast_path
 from recio.errors import CorruptRecordError, DecodeError
-from recio.sources._dataset import Dataset
-from recio.sources.recordio._classes import read_class_names
-from recio.sources.recordio._labels import detection_objects
+from recio.sources._catalog import Catalog
+from recio.sources._labels import NO_LABEL, are_whole, detection_objects
+from recio.sources._reader import CatalogReader
+from recio.sources.recordio._source import RecordSource
+from recio.storage._files import MissingFileError, is_url
 
 _LAYOUTS = {
     "classes": "one class for each image",
+    "unlabelled": "no labels",
     "values": "one number for each image",
     "vectors": "a vector of labels for each image",
     "detection": "boxes for each image",
@@ -38,8 +41,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def command(arguments: argparse.Namespace) -> None:
-    with Dataset(arguments.paths, arguments.idx) as dataset:
-        facts = _describe(dataset, arguments.sample)
+    with open_dataset(arguments)._catalog as catalog:
+        facts = _describe(catalog, arguments.sample)
     if arguments.json:
         print(json.dumps(facts, indent=2), flush=True)
     else:
@@ -47,22 +50,23 @@ def command(arguments: argparse.Namespace) -> None:
             say(f"{title:<11}{text}")
 
 
-def _describe(dataset: Dataset, sample: int) -> dict[str, Any]:
-    files = [
+def _describe(catalog: Catalog, sample: int) -> dict[str, Any]:
+    files: list[dict[str, Any]] = [
         {
-            "path": shard.file.path,
-            "bytes": shard.file.size,
-            "samples": len(shard),
-            "idx": shard.idx_path,
-            "seek": shard.seek.file.path if shard.seek and shard.is_indexed else None,
+            "path": source.path,
+            "format": source.format,
+            "bytes": int(source.stored_sizes().sum()),
+            "samples": len(source),
+            "idx": source.idx_path if isinstance(source, RecordSource) else None,
+            "seek": source.entries.seek.file.path if source.entries and source.is_indexed else None,
         }
-        for shard in dataset.shards
+        for source in catalog.sources
     ]
     return {
-        "samples": len(dataset),
-        "bytes": dataset.nbytes,
-        **_describe_labels(dataset),
-        "images": describe_images(dataset, sample),
+        "samples": len(catalog),
+        "bytes": sum(file["bytes"] for file in files),
+        **_describe_labels(catalog),
+        "images": describe_images(catalog, sample),
         "files": files,
     }
 
@@ -74,19 +78,23 @@ def _range(values: ArrayLike) -> dict[str, int] | None:
     return {"min": int(ordered[0]), "median": int(ordered[len(ordered) // 2]), "max": int(ordered[-1])}
 
 
-def _describe_labels(dataset: Dataset) -> dict[str, Any]:
-    labels = dataset.labels()
+def _describe_labels(catalog: Catalog) -> dict[str, Any]:
+    # A summary is not worth downloading all of a remote dataset for, so there its seek files are taken at their word.
+    labels = catalog.labels(may_estimate=any(is_url(source.path) for source in catalog.sources))
+    is_face_set = catalog.label_column == 0
     labels = labels._replace(counts=labels.counts[labels.counts > 0])
     classes = None
-    if dataset.is_face_set or labels.width == 1:
+    if is_face_set or labels.width == 1:
         column = labels.first_column()
-        if (np.isfinite(column) & (column == np.floor(column))).all():
+        if are_whole(column).all():
             classes = column
-        layout = "insightface" if dataset.is_face_set else "values" if classes is None else "classes"
+        layout = "insightface" if is_face_set else "values" if classes is None else "classes"
     else:
         first = np.split(labels.values, np.cumsum(labels.counts[:100], dtype=np.int64))[:-1]
         with_boxes = sum(detection_objects(label) is not None for label in first)
         layout = "detection" if 2 * with_boxes > len(first) else "vectors"
+    if layout == "classes" and (labels.values == NO_LABEL).all() and not catalog.is_recordio:
+        return {"layout": "unlabelled", "label_width": _range(labels.counts), "classes": None}
     summary = None
     if classes is not None and len(classes):
         numbers, sizes = np.unique(classes, return_counts=True)
@@ -95,19 +103,20 @@ def _describe_labels(dataset: Dataset) -> dict[str, Any]:
             "first": int(numbers[0]),
             "last": int(numbers[-1]),
             "samples": _range(sizes),
-            "names": read_class_names(dataset.paths) or None,
+            "names": catalog.classes,
         }
     return {"layout": layout, "label_width": _range(labels.counts), "classes": summary}
 
 
-def describe_images(dataset: Dataset, sample: int) -> dict[str, Any]:
-    indices = spread(len(dataset), sample)
+def describe_images(catalog: Catalog, sample: int) -> dict[str, Any]:
+    indices = spread(len(catalog), sample)
+    reader = CatalogReader(catalog)
     kinds, sizes, fast = [], [], 0
     with progress("Reading", len(indices)) as advance:
         for index in indices:
             try:
-                data = dataset.record(index).data
-            except (CorruptRecordError, DecodeError):
+                data = reader.read_one(index).image
+            except (CorruptRecordError, DecodeError, MissingFileError):
                 data = b""
             kinds.append(image_kind(data))
             sizes.append(len(data))
@@ -133,13 +142,19 @@ def _rows(facts: dict[str, Any]) -> list[tuple[str, str]]:
     files, classes, images = facts["files"], facts["classes"], facts["images"]
     name = files[0]["path"] + (f" and {len(files) - 1:,} more" if len(files) > 1 else "")
     rows = [("Files", f"{name}, {decimal(facts['bytes'])}"), ("Samples", f"{facts['samples']:,}")]
-    for kind, absent in (("idx", "none (not needed)"), ("seek", "none; `recio index` makes loading faster")):
+    formats = dict.fromkeys(file["format"] for file in files)
+    rows.insert(1, ("Container", ", ".join(formats)))
+    companions = {"idx": "none (not needed)"} if "rec" in formats else {}
+    companions["seek"] = "none; `recio index` makes loading faster"
+    for kind, absent in companions.items():
         present = [file[kind] for file in files if file[kind]]
         found = f"for {len(present):,} of {len(files):,} files"
         rows.append((f".{kind}", absent if not present else present[0] if len(files) == 1 else found))
     if not facts["label_width"]:
         return rows
-    rows += [("Layout", _LAYOUTS[facts["layout"]]), ("Labels", f"{_span(facts['label_width'])} in a record")]
+    rows.append(("Layout", _LAYOUTS[facts["layout"]]))
+    if facts["layout"] != "unlabelled":
+        rows.append(("Labels", f"{_span(facts['label_width'])} in a record"))
     if classes:
         numbers = f"{classes['count']:,}, numbered {classes['first']} to {classes['last']}"
         rows.append(("Classes", f"{numbers}; images in each: {_span(classes['samples'])}"))

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from PIL import ImageDraw
 
 from recio import recipes
-from recio.cli._arguments import add_dataset, number
+from recio.cli._arguments import add_dataset, number, open_dataset
 from recio.cli._samples import class_of, spread
 from recio.cli._sheet import contact_sheet, fit
 from recio.cli._terminal import count_of, note, say
@@ -22,10 +22,11 @@ from recio.decode._general import decode_image
 from recio.errors import CorruptRecordError, DecodeError, RecioError, RecioWarning
 from recio.loader._loader import Loader
 from recio.packing._outputs import require_apart
+from recio.sources._catalog import Catalog
 from recio.sources._dataset import Dataset
-from recio.sources.recordio._classes import read_class_names
-from recio.sources.recordio._labels import detection_objects
-from recio.storage._files import Paths
+from recio.sources._labels import NO_LABEL, detection_objects
+from recio.sources._reader import CatalogReader
+from recio.storage._files import MissingFileError
 from recio.storage._staging import StagedFile
 
 _MOST = 1024
@@ -51,10 +52,11 @@ def command(arguments: argparse.Namespace) -> None:
     format = _FORMATS.get(os.path.splitext(arguments.output)[1].lower())
     if format is None:
         raise ValueError(f"-o {arguments.output}: expected a name that ends in .png or .jpg")
-    with Dataset(arguments.paths, arguments.idx) as dataset:
-        require_apart(arguments.output, *dataset.paths)
+    dataset = open_dataset(arguments)
+    with dataset._catalog as catalog:
+        _require_no_sample(arguments.output, catalog)
         if not len(dataset):
-            raise RecioError("it has no samples.", path=dataset.paths[0])
+            raise RecioError("it has no samples.", path=catalog.path)
         start = arguments.start or 0
         if start >= len(dataset):
             raise ValueError(f"--start {start}: the dataset has {count_of(len(dataset), 'sample')}")
@@ -62,11 +64,11 @@ def command(arguments: argparse.Namespace) -> None:
             indices = spread(len(dataset), arguments.count)
         else:
             indices = list(range(start, min(start + arguments.count, len(dataset))))
-        names = read_class_names(dataset.paths)
+        reader = CatalogReader(catalog)
         cells = (
-            augmented(arguments.recipe, arguments.paths, arguments.idx, indices)
+            augmented(arguments.recipe, dataset, indices)
             if arguments.recipe
-            else (_cell(dataset, index, names) for index in indices)
+            else (_cell(reader, index) for index in indices)
         )
         images, captions = zip(*islice(cells, arguments.count), strict=True)
     contact_sheet(images, captions).save(encoded := io.BytesIO(), format)
@@ -75,25 +77,31 @@ def command(arguments: argparse.Namespace) -> None:
     say(f"Wrote {arguments.output}: {count_of(len(images), 'image')}")
 
 
-def augmented(
-    recipe: str, paths: Paths, idx: Paths | None, indices: list[int]
-) -> Iterator[tuple[NDArray[np.uint8], str]]:
-    """Every view of each sample, with the normalisation undone. Batches are small, to show several mixes."""
+def _require_no_sample(output: str, catalog: Catalog) -> None:
+    """The sheet must not replace a container, or one of a folder's own images."""
+    require_apart(output, *(source.path for source in catalog.sources))
+    file_name = os.path.basename(output)
+    for source in catalog.sources:
+        if source.file is None and os.path.exists(output):
+            rows = [row for row, name in enumerate(source.names()) if name.endswith(file_name)]
+            require_apart(output, *(source.describe(row)[0] for row in rows))
+
+
+def augmented(recipe: str, dataset: Dataset, indices: list[int]) -> Iterator[tuple[NDArray[np.uint8], str]]:
+    """Yield every view of each sample, with the normalisation undone. Batches are small, to show several mixes."""
     transform = getattr(recipes, recipe)()
     if recipe == "imagenet_modern":
-        with Dataset(paths, idx) as dataset:
-            classes = np.nan_to_num([np.ravel(dataset.record(index).label)[0] for index in indices])
+        classes = np.nan_to_num([np.ravel(dataset[index]["label"])[0] for index in indices])
         transform = recipes.imagenet_modern(num_classes=max(int(classes.max()) + 1, 1))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RecioWarning)  # speed is of no account here
         loader = Loader(
-            paths,
+            dataset,
             4,
             transform,
             layout="NHWC",
             label_dtype="float32",
             label_column=0,
-            idx=idx,
             sampler=indices,
             world_size=1,
         )
@@ -102,22 +110,25 @@ def augmented(
             views = batch.images if isinstance(batch.images, tuple) else [batch.images]
             for row, index in enumerate(batch.indices):
                 for position, (images, view) in enumerate(
-                    zip(views, loader._recipe.program.views, strict=True)
+                    zip(views, loader._engine.spec.transforms.views, strict=True)
                 ):
                     pixels = ((images[row] - view.bias) / view.scale).round().clip(0, 255).astype(np.uint8)
                     yield pixels, f"#{index}" + (f", view {position}" if len(views) > 1 else "")
 
 
-def _cell(dataset: Dataset, index: int, names: list[str]) -> tuple[NDArray[np.uint8], str]:
+def _cell(reader: CatalogReader, index: int) -> tuple[NDArray[np.uint8], str]:
+    catalog = reader.catalog
     try:
-        record = dataset.record(index)
-        picture = fit(decode_image(record.data))
-    except (CorruptRecordError, DecodeError) as error:
-        (error.path, error.offset), error.record = dataset.describe(index), index
-        note(f"warning: {error}")
+        sample = reader.read_one(index)
+        picture = fit(decode_image(sample.image))
+    except (CorruptRecordError, DecodeError, MissingFileError) as error:
+        note(f"warning: {catalog.place_error(error, index)}")
         return np.full((1, 1, 3), 200, np.uint8), f"#{index}: unreadable"
-    label = np.atleast_1d(np.asarray(record.label, np.float32))
-    if (class_ := class_of(label, dataset.is_face_set)) is not None:
+    label = sample.label
+    names = catalog.classes or []
+    if label.tolist() == [NO_LABEL] and not catalog.is_recordio:
+        (text,) = catalog.names.of(np.array([index]), np.array([sample.id], np.uint64))
+    elif (class_ := class_of(label, catalog.label_column)) is not None:
         text = f"{class_} {names[class_]}" if 0 <= class_ < len(names) else str(class_)
     elif (objects := detection_objects(label)) is not None:
         draw = ImageDraw.Draw(picture)

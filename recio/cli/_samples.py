@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recio.decode._general import open_image
+from recio.sources._images import open_image
+from recio.sources._labels import are_whole
 from recio.sources.recordio._format import Label
 
 
@@ -28,11 +29,11 @@ def image_kind(data: bytes) -> ImageKind:
         return ImageKind("unreadable", "", 0, 0)
 
 
-def class_of(label: Label, is_face_set: bool) -> int | None:
+def class_of(label: Label, label_column: int | None) -> int | None:
     """None if the label is no class number."""
     values = np.atleast_1d(label)
-    first = float(values[0])
-    return int(first) if (len(values) == 1 or is_face_set) and first.is_integer() else None
+    is_class = (len(values) == 1 or label_column == 0) and are_whole(values[:1]).all()
+    return int(values[0]) if is_class else None
 
 
 def spread(total: int, count: int) -> list[int]:

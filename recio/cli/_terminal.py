@@ -15,7 +15,7 @@ from rich import progress as bars
 from rich.console import Console
 
 from recio.errors import RecioError, RecioWarning
-from recio.packing._parallel import Advance
+from recio.storage._parallel import Advance
 
 
 class _Notes(logging.Handler):

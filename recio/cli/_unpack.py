@@ -15,8 +15,9 @@ from recio.cli._samples import class_of, image_kind
 from recio.cli._terminal import count_of, note, progress, say
 from recio.errors import CorruptRecordError, DecodeError
 from recio.packing._outputs import require_local
-from recio.sources._dataset import Dataset
-from recio.sources.recordio._classes import read_class_names
+from recio.sources._catalog import Catalog
+from recio.sources._reader import CatalogReader
+from recio.sources._record_file import read_record
 from recio.sources.recordio._lst import ListEntry, lst_line
 from recio.storage._files import storage_error
 from recio.storage._staging import StagedFile
@@ -29,7 +30,7 @@ _UNFIT_NAME = re.compile(r'[/\\:*?"<>|]|^[. ]|[. ]$|^$|^images\.|^(con|prn|aux|n
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_dataset(parser)
+    add_dataset(parser, only_rec=True)
     parser.add_argument("-o", "--output", required=True, metavar="FOLDER", help="a new or empty folder")
 
 
@@ -41,20 +42,22 @@ def command(arguments: argparse.Namespace) -> int:
     make_folder = cache(lambda folder: os.makedirs(os.path.join(root, folder)))
     written = 0
     with (
-        Dataset(arguments.paths, arguments.idx) as dataset,
+        Catalog.open(arguments.paths, arguments.idx, format="rec") as catalog,
         StagedFile(os.path.join(root, "images.lst")) as listing,
-        progress("Unpacking", len(dataset)) as advance,
+        progress("Unpacking", len(catalog)) as advance,
     ):
-        folders, digits = _class_folders(dataset), len(str(len(dataset)))
-        for index in range(len(dataset)):
+        reader = CatalogReader(catalog)
+        folders = _class_folders(catalog)
+        digits = len(str(len(catalog)))
+        for index in range(len(catalog)):
             advance(1)
             try:
-                record = dataset.record(index)
+                record = read_record(reader, index)
             except (CorruptRecordError, DecodeError) as error:
                 note(f"skipped {error}")
                 continue
             start = index - index % _UNCLASSED_PER_FOLDER
-            folder = folders.get(class_of(record.label, dataset.is_face_set), f"from-{start:0{digits}}")
+            folder = folders.get(class_of(record.label, catalog.label_column), f"from-{start:0{digits}}")
             format = image_kind(record.data).format
             path = f"{folder}/{index:0{digits}}.{_EXTENSIONS.get(format, format.lower())}"
             make_folder(folder)
@@ -63,7 +66,7 @@ def command(arguments: argparse.Namespace) -> int:
             listing.write(lst_line(ListEntry(record.id, labels, path), _exact))
             written += 1
     say(f"Wrote {count_of(written, 'image')} to {root}, and their ids and labels to {listing.path}")
-    return 0 if written == len(dataset) else 1
+    return 0 if written == len(catalog) else 1
 
 
 def _write(path: str, image: bytes) -> None:
@@ -79,14 +82,14 @@ def _exact(label: float) -> str:
     return f"{label:.0f}" if label.is_integer() else f"{label:.9g}"
 
 
-def _class_folders(dataset: Dataset) -> dict[int | None, str]:
+def _class_folders(catalog: Catalog) -> dict[int | None, str]:
     """By class: its saved name if all of those suit folders, else its number. Empty without classes."""
-    labels = dataset.labels()
+    labels = catalog.labels()
     values = np.unique(labels.first_column()[labels.counts > 0]).tolist()
-    is_scalar = dataset.is_face_set or labels.counts.max(initial=1) == 1
+    is_scalar = catalog.label_column == 0 or labels.counts.max(initial=1) == 1
     if not values or not is_scalar or not all(value.is_integer() for value in values):
         return {}
-    numbers, names = [int(value) for value in values], read_class_names(dataset.paths)
+    numbers, names = [int(value) for value in values], catalog.classes or []
     if numbers[0] >= 0 and numbers[-1] < len(names) and _suit_folders(names):
         return {number: names[number] for number in numbers}
     return {number: f"{number:0{len(str(numbers[-1]))}}" for number in numbers}

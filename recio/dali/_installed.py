@@ -5,4 +5,6 @@ from recio.errors import MissingDependencyError
 try:
     import nvidia.dali  # noqa: F401
 except ImportError as error:
-    raise MissingDependencyError("recio.dali needs NVIDIA DALI: pip install nvidia-dali-cuda120") from error
+    raise MissingDependencyError(
+        "recio.dali needs NVIDIA DALI.", remedy="Run: pip install nvidia-dali-cuda120"
+    ) from error

@@ -13,13 +13,13 @@ from recio._checks import integer, one_of
 from recio.dali._callback import Callback, Fed, callbacks_of
 from recio.dali._records import encoded_batches
 from recio.loader._loader import Loader
-from recio.loader._read_ahead import Storage
 from recio.order._sampling import check_sampler
 from recio.order._schedule import Schedule
 from recio.order._sharding import LAST_BATCHES, Sharding
 from recio.pinned._devices import activate
 from recio.pinned._memory import side_stream
-from recio.sources._dataset import Dataset
+from recio.sources._dataset import DatasetPaths, as_dataset
+from recio.sources._reader import CatalogReader
 from recio.storage._files import Paths
 
 _TYPES = {"uint8": types.UINT8, "float16": types.FLOAT16, "float32": types.FLOAT}
@@ -27,7 +27,7 @@ _copy_stream = cache(side_stream)  # never destroyed, since DALI's buffers may o
 
 
 def reader(
-    path: Paths,
+    path: DatasetPaths,
     *,
     shuffle: bool = False,
     seed: int = 0,
@@ -50,9 +50,9 @@ def reader(
     shard_id = integer("shard_id", shard_id, 0, num_shards - 1)
     last_batch = one_of("last_batch", last_batch, LAST_BATCHES)
     sharding = Sharding(pipeline.max_batch_size, shard_id, num_shards, last_batch)
-    dataset = Dataset(path, idx, seek)
-    schedule = Schedule(dataset, sharding, integer("seed", seed), shuffle, sampler)
-    callback = Callback(schedule, partial(encoded_batches, Storage(dataset), schedule))
+    catalog = as_dataset(path, idx, seek)._catalog
+    schedule = Schedule(catalog, sharding, integer("seed", seed), shuffle, sampler)
+    callback = Callback(schedule, partial(encoded_batches, CatalogReader(catalog), schedule))
     images, labels = _external_source(pipeline, callback, 2, dtype=[types.UINT8, types.FLOAT], ndim=[1, 1])
     return images, labels
 
@@ -66,33 +66,35 @@ def source(loader: Loader) -> tuple[Any, Any]:
     pipeline = _current_pipeline("source")
     if not isinstance(loader, Loader):
         raise TypeError(f"loader={loader!r}: expected a recio.Loader")
-    schedule, recipe, device = loader._schedule, loader._recipe, loader._device
+    schedule = loader._schedule
+    spec = loader._engine.spec
+    device = loader._engine.destination.device
     if schedule.batch_size != pipeline.max_batch_size:
         raise ValueError(
             f"the loader has batch_size={schedule.batch_size}, but the pipeline has "
             f"batch_size={pipeline.max_batch_size}: give them the same"
         )
-    if recipe.layout == "channels_last":
+    if spec.layout == "channels_last":
         raise ValueError('layout="channels_last": DALI\'s tensors have no strides; use "NHWC"')
-    if recipe.dtype not in _TYPES:
-        raise ValueError(f'dtype="{recipe.dtype}": DALI has no such type; use "float16" or "float32"')
+    if spec.dtype not in _TYPES:
+        raise ValueError(f'dtype="{spec.dtype}": DALI has no such type; use "float16" or "float32"')
     if device.kind == "cuda" and pipeline.device_id not in (None, device.ordinal):
         raise ValueError(
             f'the loader has device="{device}", but the pipeline has device_id={pipeline.device_id}: '
             "give them the same GPU"
         )
     stream = _copy_stream(device.ordinal) if device.kind == "cuda" else None
-    count = len(recipe.program.views)
+    count = len(spec.transforms.views)
     *views, labels = _external_source(
         pipeline,
         Callback(schedule, partial(_decoded_batches, loader, stream)),
         count + 1,
         device="cpu" if stream is None else "gpu",
         cuda_stream=None if stream is None else stream.ptr,
-        dtype=[_TYPES[recipe.dtype]] * count,
-        layout=[recipe.layout.removeprefix("N")] * count,
+        dtype=[_TYPES[spec.dtype]] * count,
+        layout=[spec.layout.removeprefix("N")] * count,
     )
-    return tuple(views) if recipe.program.multi_view else views[0], labels
+    return tuple(views) if spec.transforms.multi_view else views[0], labels
 
 
 # With enable_conditionals=True, DALI would otherwise rewrite these and all that they call.
@@ -117,11 +119,10 @@ def _decoded_batches(loader: Loader, stream: Any) -> Generator[Fed, None, None]:
     The loader's framework is passed over: DALI would start CUDA for a torch tensor, even one on the host.
     """
     for batch in loader:
-        contents = batch._contents
         if stream is not None:
             batch.record_stream(stream)
-            if contents.ready is not None:
-                with activate(loader._device.ordinal):
-                    stream.wait_event(contents.ready)
-        arrays = tuple(field.array("numpy" if stream is None else "cupy") for field in contents.fields)
+            if batch._ready is not None:
+                with activate(batch._arrays[0].lease.device.ordinal):
+                    stream.wait_event(batch._ready)
+        arrays = tuple(array.array("numpy" if stream is None else "cupy") for array in batch._arrays)
         yield Fed(arrays, batch.indices, batch.valid)

@@ -2,38 +2,14 @@
 
 from __future__ import annotations
 
-import functools
-import io
-
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from recio.errors import DecodeError
+from recio.sources._images import open_image
 
 _MODES = {"rgb": "RGB", "gray": "L", "luma": "L", "rgba": "RGBA"}
-
-# Pillow's other formats are not found in datasets, and some of them start external programs.
-_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "AVIF", "PPM", "JPEG2000")
-
-MAX_PIXELS = 178_956_970  # `kMaxPixels` of native/decode/jpeg/header.hpp
-_MOST_PADDED_PIXELS = 1 << 24
-_PIXELS_PER_BYTE = 512  # a Huffman-coded JPEG spends a bit or more on each block of 64
-
-
-def open_image(image: bytes) -> Image.Image:
-    """Read only the header, and refuse a size past the limits, whatever Pillow's own is set to."""
-    picture = Image.open(io.BytesIO(image), formats=known_formats())
-    width, height = picture.size
-    if width * height > MAX_PIXELS:
-        raise ValueError(f"its size, {width} x {height}, exceeds limit of {MAX_PIXELS:,} pixels")
-    # libjpeg would fill in whatever is missing with grey.
-    most = max(_MOST_PADDED_PIXELS, _PIXELS_PER_BYTE * len(image))
-    if picture.format in ("JPEG", "MPO") and width * height > most:
-        raise ValueError(
-            f"its header claims {width} x {height} pixels, which {len(image):,} bytes cannot hold"
-        )
-    return picture
 
 
 def decode_image(image: bytes, color: str = "rgb", exif: bool = False) -> NDArray[np.uint8]:
@@ -43,7 +19,7 @@ def decode_image(image: bytes, color: str = "rgb", exif: bool = False) -> NDArra
     "gray") or "rgba". 16-bit samples keep their high byte. Raises DecodeError.
     """
     if not image:
-        raise DecodeError("the record holds no image")
+        raise DecodeError("the sample holds no image")
     try:
         picture = open_image(image)
         if color == "luma" and picture.mode == "RGB":
@@ -69,10 +45,3 @@ def decode_image(image: bytes, color: str = "rgb", exif: bool = False) -> NDArra
         raise DecodeError(f"not an image in a known format (it starts with {image[:8]!r})") from error
     except Exception as error:  # Pillow's plugins raise many types on damaged data
         raise DecodeError(f"the image cannot be decoded: {error}") from error
-
-
-@functools.cache
-def known_formats() -> list[str]:
-    """Imports Pillow's plugins."""
-    Image.init()
-    return [name for name in _FORMATS if name in Image.OPEN]

@@ -1,4 +1,4 @@
-"""Launches the decoding kernels on batches that the workers have staged.
+"""The decoder that works on a GPU. The workers gather each crop's compressed rows, and kernels decode them.
 
 Copies run on one stream and kernels on another, so a batch crosses PCIe while the one before it is decoded.
 All batches share one block of scratch memory, which is safe because they share the kernels' stream.
@@ -7,59 +7,134 @@ All batches share one block of scratch memory, which is safe because they share 
 from __future__ import annotations
 
 import threading
+import time
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from recio._core import _native
+from recio.decode._decoder import Decoder, Destination, Job
+from recio.decode._meter import Meter
+from recio.decode._spec import DecodeSpec
+from recio.decode._workers import Workers
+from recio.pinned._arrays import LeasedArray
 from recio.pinned._cuda import kernels
-from recio.pinned._devices import Device, activate, record_event
-from recio.pinned._memory import Memory, copy_async, side_stream
+from recio.pinned._devices import activate, record_event
+from recio.pinned._memory import copy_async, side_stream
 from recio.pinned._pool import Lease
+from recio.sources._reader import CatalogReader
+from recio.storage._extents import ENTRY
+from recio.storage._resident import ResidentFiles
 
 SOURCE = Path(__file__).with_name("kernels") / "decode.cu"
-# In the order of `KernelId` in native/decode/engine/upload_buffer.hpp.
+# These are in the order of `KernelId` in native/decode/engine/upload_buffer.hpp.
 KERNELS = (
     *("prepare", "decode_segments", "convert_color"),
     *("count_levels", "build_tables", "run_resamples", "run_effects", "mix_images"),
 )
 
-# A batch that needs more is decoded in several waves; an image that needs more, by the CPU.
+# A batch that needs more than this is decoded in several waves, and an image that needs more is decoded by the CPU.
 WORKSPACE_BYTES = 256 << 20
+
+_MOST_COMPRESSED_BYTES = 128 << 20
+_SPARE_UPLOAD_BYTES = 4 << 20
+_DESCRIPTION_BYTES = 4096  # This is about what one view of an image takes in an upload, besides its rows.
 
 
 def scratch_bytes(images: int) -> int:
-    """For a batch of this many images, all views counted."""
-    return _native.least_scratch(images) + WORKSPACE_BYTES
+    """Return the GPU memory for work on a batch of this many images, with all views counted."""
+    return _native.least_scratch_bytes(images) + WORKSPACE_BYTES
 
 
-class GpuDecoder:
-    def __init__(self, device: Device, memory: Memory, images: int) -> None:
-        self._device = device
-        self._memory = memory
-        self._lock = threading.Lock()  # two passes may run on two threads
-        self._stream = side_stream(device.ordinal)
-        self.scratch = memory.lease(device, scratch_bytes(images))
-        with activate(device.ordinal):
+class GpuDecoder(Decoder):
+    """With `resident`, the kernels read the compressed rows from that copy of the files."""
+
+    def __init__(
+        self,
+        spec: DecodeSpec,
+        reader: CatalogReader,
+        destination: Destination,
+        meter: Meter,
+        resident: ResidentFiles | None = None,
+    ) -> None:
+        super().__init__(spec, reader, destination, meter)
+        self._resident = resident
+        self._image_pool = self._memory.pool(self._device, spec.image_bytes(destination.batch_size))
+        self._scratch = self._memory.lease(
+            self._device, scratch_bytes(destination.batch_size * len(spec.sizes))
+        )
+        self._load_kernels()
+
+    def _load_kernels(self) -> None:
+        self._lock = threading.Lock()  # Two passes may run on two threads.
+        self._stream = side_stream(self._device.ordinal)
+        with activate(self._device.ordinal):
             self._kernels = kernels(SOURCE, KERNELS)
 
-    def launch(self, job: _native.Job, staging: Lease, out: Lease, count: int) -> Any:
-        """Returns the event after which `out`, the `failed` flags in `staging`, and all earlier copies are ready."""
-        staged = self._memory.lease(self._device, staging.nbytes)
+    def _output_bytes(self, batch_size: int) -> int:
+        """There is room for a batch of whole samples of a little over the mean size. What overflows goes to the CPU."""
+        sample_bytes = self._reader.mean_bytes * 9 // 8 + _DESCRIPTION_BYTES * len(self.spec.sizes)
+        compressed = min(batch_size * sample_bytes, _MOST_COMPRESSED_BYTES)
+        return max(self.spec.native.least_upload_bytes(batch_size), compressed) + _SPARE_UPLOAD_BYTES
+
+    def _aim(self, job: Job) -> None:
+        locations = job.resolved.locations
+        resident = self._resident.place(locations) if self._resident else None
+        job.native.write_upload(
+            locations, job.output.address, job.output.nbytes, self._scratch.nbytes, resident
+        )
+
+    def _start_delivery(self, job: Job) -> tuple[Lease, LeasedArray]:
+        images = self._image_pool.lease()
+        (labels,), _ = self._memory.copy([job.labels], self._device)
+        job.ready = self._launch(job, images)
+        return images, labels
+
+    def _launch(self, job: Job, images: Lease) -> Any:
+        """Return the event after which the images, all earlier copies, and the upload's flags of failure are ready."""
+        upload = job.output
+        uploaded = self._memory.lease(self._device, upload.nbytes)
         ordinal = self._device.ordinal
         copies = self._memory.copy_stream(ordinal)
         with self._lock, activate(ordinal):
-            copy_async(staged.address, staging.address, job.staged_bytes(), copies)
+            copy_async(uploaded.address, upload.address, job.native.upload_bytes(), copies)
             self._stream.wait_event(record_event(ordinal, copies.ptr))
-            for number, blocks, arguments in job.launches(staged.address, self.scratch.address, out.address):
+            for number, blocks, arguments in job.native.launches(
+                uploaded.address, self._scratch.address, images.address
+            ):
                 by_value = np.frombuffer(arguments, f"V{len(arguments)}")
                 self._kernels[number](
                     (blocks,), (_native.THREADS_PER_BLOCK,), (by_value,), stream=self._stream
                 )
-            copy_async(staging.address, staged.address, 4 * count, self._stream)
+            copy_async(upload.address, uploaded.address, _failure_flags(job).nbytes, self._stream)
             ready = record_event(ordinal, self._stream.ptr)
-            self.scratch.keep_only_until(ready)
-        for lease in (staging, staged, out):
+            self._scratch.keep_only_until(ready)
+        for lease in (upload, uploaded, images):
             lease.keep_until(ready)
         return ready
+
+    def finish(self, workers: Workers, job: Job) -> Job:
+        """A row whose seek points did not fit its data is run again without them. The others get the same pixels."""
+        stale_rows: list[int] = []
+        while True:
+            self.send(workers, job)
+            if job.ready is not None:
+                start = time.perf_counter()
+                job.ready.synchronize()
+                self._meter.gpu_wait_seconds += time.perf_counter() - start
+            entry_sizes = job.resolved.locations["size"][:, ENTRY]
+            failed = np.flatnonzero(_failure_flags(job).on_host())
+            if not len(failed):
+                job.stale_rows = stale_rows + job.stale_rows
+                return job
+            if not entry_sizes[failed].any():
+                raise RuntimeError("the GPU could not decode seek points that the CPU has just found")
+            stale_rows += failed.tolist()
+            entry_sizes[failed] = 0
+            job = self.submit(workers, job.key, job.request, job.resolved, is_urgent=True)
+
+
+def _failure_flags(job: Job) -> LeasedArray:
+    """An upload starts with a flag for each row, which the kernels set if a segment ends in the wrong state."""
+    return LeasedArray(job.output, (len(job.request.indices),), "int32")

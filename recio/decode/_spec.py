@@ -1,147 +1,192 @@
-"""What to make of each record, in the form that the native core takes, and its way back into Python."""
+"""What to make of each sample: checked once, fitted to the data, and then handed to the C++ core."""
 
 from __future__ import annotations
 
-import itertools
 import os
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from recio._cached import cached_property
-from recio._checks import one_of
+from recio._checks import integer, one_of
 from recio._core import _native
-from recio.decode._general import decode_image, known_formats
-from recio.errors import CorruptRecordError, DecodeError, LabelError, StorageError
+from recio.decode._callbacks import PythonCallbacks
+from recio.errors import CorruptRecordError, DecodeError
+from recio.sources._images import known_formats
+from recio.sources._reader import CatalogReader
 from recio.transforms._base import Size
-from recio.transforms._compiled import CompiledTransforms
+from recio.transforms._compiled import CompiledTransforms, compile_transform
 
-# In the order of `DType` and `Color` in kernels/.
-DTYPES = ("float32", "float16", "bfloat16", "uint8")
-_COLOR_CODES = {"rgb": 0, "bgr": 0, "gray": 1, "luma": 2, "rgba": 3}
 CHANNELS = {"rgb": 3, "bgr": 3, "gray": 1, "luma": 1, "rgba": 4}
-
-# By `Fault::Kind` in native/io/record.hpp: the error and the remedy.
-_SKIP = 'pass on_error="skip" to continue without it'
-_FAULTS = {
-    1: (StorageError, "Check the disk or the mount."),
-    2: (CorruptRecordError, f"Copy the file and its .idx again, or {_SKIP}."),
-    3: (DecodeError, f"`recio check` lists all such records; remove it with `recio repair`, or {_SKIP}."),
-    4: (LabelError, "Give all records labels of one width, or pick one value with label_column."),
-    5: (
-        DecodeError,
-        "Use a transform, such as Resize or RandomResizedCrop, that brings every image to one size.",
-    ),
-    6: (LabelError, "boxes=True needs labels as `im2rec --pack-label` packs a detection list."),
-}
-_DECODE_FAULT = 3
+_VALUES_IN_BOX = 5
+_SIZE_PROBES = 64  # This many samples are tried for the batch's size before giving up.
 
 
 @dataclass(frozen=True)
 class DecodeSpec:
-    program: CompiledTransforms
+    """A `label_width` of None is taken from the data by `fitted`, and one of 0 reads no labels.
+
+    With `boxes`, a label has room for `label_width` / 5 objects.
+    """
+
+    transforms: CompiledTransforms
     dtype: str = "float32"
     layout: str = "NCHW"
     color: str = "rgb"
     exif: bool = False
-    label_width: int = 1  # 0 reads no labels
+    label_dtype: str = "int64"
+    label_width: int | None = None
     label_column: int | None = None
-    boxes: bool = False  # labels are `label_width` / 5 objects
+    boxes: bool = False
+
+    @classmethod
+    def checked(
+        cls,
+        transform: object,
+        dtype: Any = "float32",
+        layout: str = "NCHW",
+        color: str = "rgb",
+        label_dtype: Any = "int64",
+        label_column: int | None = None,
+        boxes: bool = False,
+        exif: bool = False,
+    ) -> DecodeSpec:
+        """Make a spec of a `Loader`'s arguments, as the user gave them."""
+        dtype = one_of("dtype", _type_name(dtype), list(_native.DType.__members__))
+        color = one_of("color", color, ("rgb", "bgr", "gray"))
+        if boxes and label_column is not None:
+            raise ValueError("boxes and label_column both say how to read labels: leave one out")
+        return cls(
+            layout=one_of("layout", layout, ("NCHW", "NHWC", "channels_last")),
+            transforms=compile_transform(transform, CHANNELS[color], floats=dtype != "uint8"),
+            dtype=dtype,
+            color=color,
+            exif=bool(exif),
+            label_dtype=one_of("label_dtype", _type_name(label_dtype), ("int64", "float32")),
+            label_column=None if label_column is None else integer("label_column", label_column, 0, 1 << 27),
+            boxes=bool(boxes),
+        )
+
+    def with_transform(self, transform: object) -> DecodeSpec:
+        floats = self.dtype != "uint8"
+        return replace(self, transforms=compile_transform(transform, CHANNELS[self.color], floats=floats))
+
+    def fitted(self, reader: CatalogReader) -> DecodeSpec:
+        """Return a spec that has all that depends on the data: the width of the labels, and the sizes of the views."""
+        catalog = reader.catalog
+        column = self.label_column
+        width = self.label_width
+        if column is None and width in (None, 1):
+            column = catalog.label_column
+        if width is None and self.boxes:
+            # A record with more objects than a seek file allows for gives an error, never a wrong label.
+            width = _VALUES_IN_BOX * catalog.labels(may_estimate=True).most_objects()
+        elif width is None:
+            width = catalog.label_width if column is None else 1
+
+        transforms = self.transforms
+        if self.boxes and (transforms.multi_view or transforms.mixers):
+            raise ValueError("boxes=True cannot be used with MultiView, MixUp or CutMix")
+        if transforms.mixers and width not in (1, transforms.num_classes):
+            raise ValueError(
+                f"num_classes={transforms.num_classes}, but the labels have {width} values. "
+                "Pick the class with label_column."
+            )
+        return replace(self, label_width=width, label_column=column)._with_sizes(reader)
+
+    def _with_sizes(self, reader: CatalogReader) -> DecodeSpec:
+        """A view whose transforms fix no size gets the one that the first good sample has after them."""
+        if all(view.size for view in self.transforms.views):
+            return self
+        errors = []
+        for index in range(min(len(reader.catalog), _SIZE_PROBES)):
+            try:
+                return self._with_sizes_of(reader, index)
+            except BaseException as error:
+                errors.append(reader.catalog.place_error(error, index))
+                if not isinstance(error, CorruptRecordError | DecodeError):
+                    raise
+        if errors:
+            raise errors[0]
+        return self
+
+    def _with_sizes_of(self, reader: CatalogReader, index: int) -> DecodeSpec:
+        resolved = reader.resolve(np.array([index], np.int64), with_entries=False)
+        _descriptors = reader.store.hold()
+        callbacks = self.callbacks()
+        views = list(self.transforms.views)
+        for number, view in enumerate(views):
+            if view.size is None:
+                size = self.native.measure(number, reader.store.table, resolved.locations, callbacks)
+                if isinstance(size, _native.Fault):
+                    raise callbacks.error_of(size)
+                views[number] = view._replace(size=size)
+        return replace(self, transforms=replace(self.transforms, views=tuple(views)))
+
+    def callbacks(self) -> PythonCallbacks:
+        return PythonCallbacks(self.transforms, self._decoded_color, CHANNELS[self.color], self.exif)
+
+    @property
+    def _decoded_color(self) -> str:
+        """BGR is decoded as RGB, and swapped when it is stored."""
+        return "rgb" if self.color == "bgr" else self.color
 
     @cached_property
     def sizes(self) -> list[Size]:
-        """By view. One that is not known yet, or that no sample can tell, counts as a single pixel."""
-        return [view.size or (1, 1) for view in self.program.views]
+        """Each view's size. One that is not known yet, or that no sample can tell, counts as a single pixel."""
+        return [view.size or (1, 1) for view in self.transforms.views]
 
-    def shape(self, view: int, count: int) -> tuple[int, ...]:
-        """Of a batch, as it is stored."""
-        channels, size = CHANNELS[self.color], self.sizes[view]
-        return (count, channels, *size) if self.layout == "NCHW" else (count, *size, channels)
+    @cached_property
+    def image_shapes(self) -> list[tuple[int, ...]]:
+        """The shape of one image of each view, as it is stored."""
+        channels = CHANNELS[self.color]
+        return [(channels, *size) if self.layout == "NCHW" else (*size, channels) for size in self.sizes]
 
-    def nbytes(self, count: int) -> int:
-        """Of all views together."""
+    def image_bytes(self, count: int) -> int:
+        """Return the memory that all views of this many samples take together."""
         return self.native.view_offset(len(self.sizes), count)
 
     @cached_property
+    def label_format(self) -> tuple[tuple[int, ...], str]:
+        """The shape and the type of one row of a batch's labels."""
+        width = self.label_width or 0
+        if self.boxes:
+            return (width // _VALUES_IN_BOX, _VALUES_IN_BOX), "float32"
+        if classes := self.transforms.num_classes:
+            return (classes,), "float32"
+        return () if width == 1 else (width,), self.label_dtype
+
+    @cached_property
     def native(self) -> _native.DecodeSpec:
-        known_formats()  # before any pass: a fork during another thread's import leaves the child its lock
-        chosen = os.environ.get("RECIO_INSTRUCTION_SET") or None
+        # Pillow's plugins are imported before any pass, since a fork during an import leaves the child its lock.
+        known_formats()
         views = [
-            (view.steps, size, view.scale, view.bias)
-            for view, size in zip(self.program.views, self.sizes, strict=True)
+            _native.View(
+                steps=view.steps,
+                height=height,
+                width=width,
+                dtype=_native.DType[self.dtype],
+                interleaved=self.layout != "NCHW",
+                bgr=self.color == "bgr",
+                scale=view.scale,
+                bias=view.bias,
+            )
+            for view, (height, width) in zip(self.transforms.views, self.sizes, strict=True)
         ]
+        chosen = os.environ.get("RECIO_INSTRUCTION_SET") or None
         return _native.DecodeSpec(
             views=views,
-            shared_steps=self.program.shared_steps,
-            channels=CHANNELS[self.color],
-            dtype=DTYPES.index(self.dtype),
-            interleaved=self.layout != "NCHW",
-            bgr=self.color == "bgr",
-            color=_COLOR_CODES[self.color],
+            shared_steps=self.transforms.shared_steps,
+            color=_native.Color[self._decoded_color],
             exif=self.exif,
-            label_width=self.label_width,
-            label_column=-1 if self.label_column is None else self.label_column,
-            boxes=self.boxes,
+            label_kind=_native.LabelKind["boxes" if self.boxes else self.label_format[1]],
+            label_width=self.label_width or 0,
+            label_column=self.label_column,
             instruction_set=chosen and one_of("RECIO_INSTRUCTION_SET", chosen, _native.instruction_sets()),
         )
 
-    def measured(self, location: NDArray[np.void]) -> DecodeSpec:
-        """With the sizes that one sample gives to the views that have none."""
-        helper, views = PythonCallbacks(self), list(self.program.views)
-        for number, view in enumerate(views):
-            if view.size is None:
-                kind, cause, height, width = self.native.measure(number, location.view(np.uint8), helper)
-                if kind:
-                    raise helper.error(kind, cause)
-                views[number] = view._replace(size=(height, width))
-        return replace(self, program=replace(self.program, views=tuple(views)))
 
-
-def _as_image(result: object, channels: int) -> NDArray[np.uint8]:
-    array = np.ascontiguousarray(result)
-    image = np.atleast_3d(array)
-    if array.dtype != np.uint8 or array.ndim not in (2, 3) or image.shape[2] not in (1, channels):
-        found = type(result).__name__ if array.dtype == object else f"{array.dtype} of shape {array.shape}"
-        raise TypeError(f"Lambda: expected an HWC uint8 image, but got {found}")
-    return image
-
-
-class PythonCallbacks:
-    """The work that native threads hand to Python. It never raises into them: it returns a ticket instead."""
-
-    def __init__(self, recipe: DecodeSpec) -> None:
-        self._recipe = recipe
-        self._color = "rgb" if recipe.color == "bgr" else recipe.color
-        self._tickets = itertools.count()
-        self._errors: dict[str, BaseException] = {}
-
-    def decode(self, image: bytes) -> NDArray[np.uint8] | str:
-        return self._guarded(lambda: decode_image(image, self._color, self._recipe.exif))
-
-    def call(
-        self, view: int, step: int, pixels: bytearray, shape: tuple[int, ...], seed: int
-    ) -> NDArray[np.uint8] | str:
-        function = self._recipe.program.views[view].steps[step].function
-        assert function is not None
-        image = np.frombuffer(pixels, np.uint8).reshape(shape)
-        return self._guarded(lambda: function(image, np.random.default_rng(seed)))
-
-    def _guarded(self, work: Callable[[], Any]) -> NDArray[np.uint8] | str:
-        try:
-            return _as_image(work(), CHANNELS[self._color])
-        except BaseException as error:
-            if isinstance(error, DecodeError):  # a fresh one, without the frames that hold the image
-                error = self.error(_DECODE_FAULT, error.args[0])
-            ticket = str(next(self._tickets))
-            self._errors[ticket] = error
-            return ticket
-
-    def error(self, kind: int, cause: str) -> BaseException:
-        """The exception for a native fault. The caller adds the file and the record."""
-        if kind not in _FAULTS:
-            return self._errors.pop(cause)
-        error_type, remedy = _FAULTS[kind]
-        return error_type(f"{cause.rstrip('.')}. {remedy}")
+def _type_name(dtype: Any) -> str:
+    """Return the name of a string, or of a NumPy, torch or JAX type."""
+    return str(getattr(dtype, "__name__", dtype)).removeprefix("torch.")

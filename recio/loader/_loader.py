@@ -1,56 +1,75 @@
-"""`Loader`: checks its arguments and joins the dataset, the schedule and the pipeline."""
+"""`Loader`: checks its arguments, and joins a dataset, a schedule and an engine."""
 
 from __future__ import annotations
 
-import dataclasses
-import shlex
-import threading
-import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, suppress
-from itertools import starmap
+from contextlib import closing
+from itertools import islice
 from typing import Any, NoReturn
 
-import numpy as np
-
 from recio._checks import integer, one_of, real
-from recio.decode._gpu import scratch_bytes
-from recio.decode._spec import CHANNELS, DTYPES, DecodeSpec
-from recio.errors import CorruptRecordError, DecodeError, RecioWarning, StorageError
-from recio.loader._assembly import Settings
+from recio.decode._spec import DecodeSpec
 from recio.loader._batch import Batch
-from recio.loader._gpu_cache import GpuCache
-from recio.loader._labels import most_objects
-from recio.loader._pipeline import Pipeline
-from recio.loader._routes import CpuRoute, GpuRoute
-from recio.loader._skipping import locate_error
-from recio.loader._stats import Stats
-from recio.order._blocks import LANES, block_length
+from recio.loader._engine import Engine, warn_if_unindexed
+from recio.loader._skipping import checked_skip_limit
+from recio.loader._stats import Stats, stats_of
 from recio.order._environment import Ranks, default_threads
 from recio.order._sampling import check_sampler
 from recio.order._schedule import EpochSetter, Schedule
 from recio.order._sharding import LAST_BATCHES, Sharding
 from recio.pinned._arrays import FRAMEWORKS, check_framework
 from recio.pinned._devices import parse_device
-from recio.pinned._memory import Memory
-from recio.sources._dataset import Dataset
-from recio.storage._files import Paths, StrPath, is_url
+from recio.sources._dataset import Dataset, DatasetPaths, as_dataset
+from recio.storage._files import Paths, StrPath
 from recio.transforms import Transform
-from recio.transforms._compiled import compile_transform
-
-_PROBES = 64  # records tried for the batch's size before giving up
 
 
 class Loader:
-    """Batches from .rec files. Each pass over it is one epoch. docs/api.md describes the arguments.
+    """Batches of images from folders, tar files or .rec files. Each pass over it is one epoch.
 
-    Its output depends on the data, the arguments, the seed and the epoch, and never on threads, timing,
-    prefetch or the seek file. Threads exist only during a pass.
+    Its output depends on the data, the arguments, the seed and the epoch. It never depends on the container, the
+    threads, timing, prefetch or a seek file. Threads exist only during a pass.
+
+    Args:
+        path: A `Dataset`, or anything that one can be made of.
+        batch_size: The samples in a batch, on each rank.
+        transform: A transform or a list of them. Without any, all images must have one size.
+        shuffle: False keeps the dataset's order, and True shuffles all of it anew for each epoch. "blocks" shuffles
+            in a way that slow storage can serve.
+        seed: It seeds the order and the transforms.
+        device: "cpu", "pinned" for page-locked host memory, or "cuda". The last two may name a GPU, as in "cuda:1".
+        framework: "numpy", "cupy", "torch" or "jax". The default is NumPy on the host and CuPy on a GPU.
+        dtype: "float32", "float16", "bfloat16" or "uint8". Floats run from 0 to 1 before `Normalize`.
+        layout: "NCHW", "NHWC", or "channels_last", which has NCHW's shape and NHWC's strides.
+        color: "rgb", "bgr" or "gray".
+        label_dtype: "int64", for which a fractional label is an error, or "float32".
+        label_column: It picks one value of a vector label.
+        idx: As for `Dataset`.
+        seek: As for `Dataset`.
+        decode: "cpu", "gpu", or "auto" to decode on the GPU when the batches go there.
+        threads: The default is the CPUs that this process may use, divided among the ranks on this machine.
+        prefetch: How many batches are prepared ahead.
+        rank: This process's rank. The default is torch.distributed's, or else the variable RANK.
+        world_size: The number of ranks. The default is torch.distributed's, or else the variable WORLD_SIZE.
+        last_batch: "partial", "drop" or "pad", for an epoch that does not fill its last step.
+        sampler: A sized iterable of indices, which sets the order in place of `shuffle`.
+        on_error: "raise", or "skip" to leave out damaged samples and log them.
+        max_errors: How many samples may be skipped. None lifts the limit.
+        cache: "gpu" keeps the data in GPU memory, and "disk" keeps remote files on a local disk.
+        cache_dir: The disk cache's folder.
+        cache_gb: The limit of either cache.
+        boxes: Whether the labels are detection labels, whose boxes follow the transforms.
+        exif: Whether to apply each image's EXIF orientation.
+
+    Example:
+        >>> loader = recio.Loader("photos", 4, [T.RandomResizedCrop(224), T.RandomHorizontalFlip()], shuffle=True)
+        >>> for images, labels in loader:
+        ...     assert images.shape[1:] == (3, 224, 224)
     """
 
     def __init__(
         self,
-        path: Paths,
+        path: DatasetPaths,
         batch_size: int,
         transform: Transform | Sequence[Transform] | None = None,
         *,
@@ -73,7 +92,7 @@ class Loader:
         last_batch: str = "partial",
         sampler: Iterable[int] | None = None,
         on_error: str = "raise",
-        max_errors: int = 100,
+        max_errors: int | None = 100,
         cache: str | None = None,
         cache_dir: StrPath | None = None,
         cache_gb: float | None = None,
@@ -81,95 +100,73 @@ class Loader:
         exif: bool = False,
     ) -> None:
         batch_size = integer("batch_size", batch_size, 1, 1 << 24)
-        dtype = one_of("dtype", _type_name(dtype), DTYPES)
-        layout = one_of("layout", layout, ("NCHW", "NHWC", "channels_last"))
-        color = one_of("color", color, ("rgb", "bgr", "gray"))
-        program = compile_transform(transform, CHANNELS[color], floats=dtype != "uint8")
+        spec = DecodeSpec.checked(transform, dtype, layout, color, label_dtype, label_column, boxes, exif)
         shuffle = one_of("shuffle", shuffle, (False, True, "blocks"))
         check_sampler(sampler, shuffle)
+        seed = integer("seed", seed)
         ranks = Ranks(rank, world_size)
         sharding = Sharding(batch_size, last_batch=one_of("last_batch", last_batch, LAST_BATCHES))
+        threads = default_threads() if threads is None else integer("threads", threads, 1, 1024)
+        prefetch = integer("prefetch", prefetch, 0, 1024)
+        skip_limit = checked_skip_limit(on_error, max_errors)
 
-        self._device = device = parse_device(device)
+        device = parse_device(device)
         on_gpu = device.kind == "cuda"
         framework = one_of("framework", framework or ("cupy" if on_gpu else "numpy"), FRAMEWORKS)
-        check_framework(framework, device, dtype)
+        check_framework(framework, device, spec.dtype)
         if framework == "jax" and layout == "channels_last":
             raise ValueError('layout="channels_last": JAX arrays have no strides; use "NHWC"')
-        gpu_decodes = one_of("decode", decode, ("auto", "cpu", "gpu")) != "cpu" and on_gpu
-        for name, value in (("decode", decode), ("cache", one_of("cache", cache, (None, "gpu", "disk")))):
-            if value == "gpu" and not gpu_decodes:
+        decodes_on_gpu = one_of("decode", decode, ("auto", "cpu", "gpu")) != "cpu" and on_gpu
+        cache = one_of("cache", cache, (None, "gpu", "disk"))
+        for name, value in (("decode", decode), ("cache", cache)):
+            if value == "gpu" and not decodes_on_gpu:
                 raise ValueError(f'{name}="gpu" needs device="cuda" and decoding on the GPU')
         if cache_dir is not None and cache != "disk":
             raise ValueError(f'cache_dir={cache_dir!r} needs cache="disk"')
         if cache_gb is not None and cache is None:
             raise ValueError(f"cache_gb={cache_gb!r} needs a cache")
         cache_bytes = None if cache_gb is None else int(real("cache_gb", cache_gb, 0) * 1e9)
-        skips = one_of("on_error", on_error, ("raise", "skip")) == "skip"
-        settings = Settings(
-            batch_size=batch_size,
-            threads=default_threads() if threads is None else integer("threads", threads, 1, 1024),
-            prefetch=integer("prefetch", prefetch, 0, 1024),
+
+        self._dataset = as_dataset(path, idx, seek)
+        self._owns_dataset = self._dataset is not path
+        catalog = self._dataset._catalog
+        self._schedule = Schedule(catalog, sharding, seed, shuffle, sampler, ranks)
+        self._engine = Engine(
+            catalog,
+            spec,
+            batch_size,
+            threads=threads,
+            prefetch=prefetch,
+            device=device,
             framework=framework,
-            label_dtype=one_of("label_dtype", _type_name(label_dtype), ("int64", "float32")),
-            max_errors=integer("max_errors", max_errors, 0) if skips else None,
+            decodes_on_gpu=decodes_on_gpu,
+            skip_limit=skip_limit,
+            cache=cache,
+            cache_dir=cache_dir,
+            cache_bytes=cache_bytes,
         )
-        label_column = None if label_column is None else integer("label_column", label_column, 0, 1 << 27)
-        if boxes and label_column is not None:
-            raise ValueError("boxes and label_column both say how to read labels: leave one out")
-
-        self._dataset = dataset = Dataset(path, idx, seek)
-        if cache == "disk":
-            dataset.cache_on_disk(cache_dir, cache_bytes)
-        self._schedule = Schedule(dataset, sharding, integer("seed", seed), shuffle, sampler, ranks)
-        if label_column is None and dataset.is_face_set:
-            label_column = 0
-        label_width = 1
-        if label_column is None or boxes:
-            label_width = 5 * most_objects(dataset) if boxes else dataset.label_width
-        recipe = DecodeSpec(program, dtype, layout, color, bool(exif), label_width, label_column, bool(boxes))
-        self._recipe = recipe = _fit_to_dataset(recipe, dataset)
-        warn_if_unindexed(dataset)
-
-        self._memory = Memory(spare=settings.prefetch + 2)
-        self._batch_size, self._gpu_decodes, self._gpu_cache = batch_size, gpu_decodes, None
-        if cache == "gpu":
-            reserve = scratch_bytes(batch_size) + recipe.nbytes(batch_size) * 2 * (settings.prefetch + 3)
-            self._gpu_cache = GpuCache(dataset, device, reserve, cache_bytes)
-        reach = LANES * block_length(len(dataset), dataset.nbytes) if shuffle == "blocks" else 0
-        self._pipeline: Pipeline | None = Pipeline(
-            dataset, recipe, self._route(recipe), self._memory, settings, reach
-        )
-        self._meter = self._pipeline.meter
-        self._left_threads: list[threading.Thread] = []
-
-    def _route(self, recipe: DecodeSpec) -> CpuRoute:
-        if self._gpu_decodes:
-            return GpuRoute(
-                recipe, self._batch_size, self._device, self._memory, self._dataset, self._gpu_cache
-            )
-        return CpuRoute(recipe, self._batch_size, self._device, self._memory)
-
-    def _open_pipeline(self) -> Pipeline:
-        if self._pipeline is None:
-            raise ValueError("the loader is closed")
-        return self._pipeline
+        warn_if_unindexed(catalog)
 
     def __len__(self) -> int:
-        """The batches in a whole epoch, the same on every rank."""
+        """Return the number of batches in a whole epoch, which is the same on every rank."""
         return len(self._schedule)
 
     def __iter__(self) -> Iterator[Batch]:
         schedule = self._schedule
-        with closing(self._open_pipeline().run(*schedule.begin(), schedule.expected())) as batches:
-            epoch, generation = schedule.epoch, schedule.generation
-
-            def consume(batch: Batch, end: int) -> Batch:
+        self._engine.require_open()
+        key, requests = schedule.begin()
+        generation = schedule.generation
+        with closing(self._engine.run(key, requests, schedule.reach)) as batches:
+            # A loop variable would keep each batch alive until the next one had been made.
+            while delivery := list(islice(batches, 1)):
                 if generation == schedule.generation:
-                    schedule.advance(epoch, end)
-                return batch
+                    schedule.position = delivery[0]._request.end
+                yield delivery.pop()
 
-            yield from starmap(consume, batches)  # a loop variable here would keep each batch alive
+    @property
+    def dataset(self) -> Dataset:
+        """The dataset that was given, or the one that was made of `path`."""
+        return self._dataset
 
     @property
     def epoch(self) -> int:
@@ -192,12 +189,7 @@ class Loader:
 
     def set_transform(self, transform: Transform | Sequence[Transform] | None) -> None:
         """Use other transforms from the next pass on. They are not part of the saved state."""
-        pipeline, old = self._open_pipeline(), self._recipe
-        program = compile_transform(transform, CHANNELS[old.color], floats=old.dtype != "uint8")
-        recipe = _fit_to_dataset(dataclasses.replace(old, program=program), self._dataset)
-        self._memory.clear()  # its blocks have the old sizes
-        pipeline.set_recipe(recipe, self._route(recipe))
-        self._recipe = recipe
+        self._engine.set_spec(self._engine.spec.with_transform(transform))
 
     def state_dict(self) -> dict[str, Any]:
         """The place after the last delivered batch, as JSON-able data. Any rank's restores all ranks."""
@@ -209,22 +201,13 @@ class Loader:
 
     def stats(self) -> Stats:
         """Where the time has gone so far, and what to change."""
-        on_device, on_host = self._memory.waited_seconds("cuda"), self._memory.waited_seconds("pinned")
-        if self._device.kind == "cuda":
-            return self._meter.report(on_device, on_host, could_use_gpu=not self._gpu_decodes)
-        return self._meter.report(on_device + on_host, 0.0, could_use_gpu=self._device.kind == "pinned")
+        return stats_of(self._engine)
 
     def close(self) -> None:
         """Stop the threads, and release the files and idle memory. Delivered batches stay valid."""
-        pipeline, self._pipeline, self._gpu_cache = self._pipeline, None, None
-        if pipeline is not None:
-            self._left_threads = pipeline.close()
-        # Under a thread that is stuck, the files stay open until another `close` or a collection.
-        if not any(thread.is_alive() for thread in self._left_threads):
-            with suppress(StorageError):
-                _ = self._dataset.fingerprint  # which `state_dict` may still be asked for
-            self._dataset.close()
-        self._memory.clear()
+        self._engine.close()
+        if self._owns_dataset:
+            self._dataset._release()
 
     def __reduce__(self) -> NoReturn:
         raise TypeError(
@@ -236,42 +219,3 @@ class Loader:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
-
-
-def _type_name(dtype: Any) -> str:
-    """Of a string, or a NumPy, torch or JAX type."""
-    return str(getattr(dtype, "__name__", dtype)).removeprefix("torch.")
-
-
-def _fit_to_dataset(recipe: DecodeSpec, dataset: Dataset) -> DecodeSpec:
-    """Checks the transforms against the labels, and takes unknown sizes from the first sample that decodes."""
-    program = recipe.program
-    if recipe.boxes and (program.multi_view or program.mixers):
-        raise ValueError("boxes=True cannot be used with MultiView, MixUp or CutMix")
-    if program.mixers and recipe.label_width not in (1, program.num_classes):
-        raise ValueError(
-            f"num_classes={program.num_classes}, but the labels have {recipe.label_width} values. "
-            "Pick the class with label_column."
-        )
-    if all(view.size for view in program.views):
-        return recipe
-    errors = []
-    for index in range(min(len(dataset), _PROBES)):
-        try:
-            location, _owner = dataset.fetch(np.array([index], np.int64))
-            return recipe.measured(location)
-        except (CorruptRecordError, DecodeError) as error:
-            errors.append(locate_error(error, dataset, index))
-    if errors:
-        raise errors[0]
-    return recipe
-
-
-def warn_if_unindexed(dataset: Dataset) -> None:
-    if paths := dataset.unindexed:
-        others = f" and {len(paths) - 1} more have" if len(paths) > 1 else " has"
-        command = f"recio index {shlex.quote(paths[0])}{' ...' if len(paths) > 1 else ''}"
-        if is_url(paths[0]):
-            command = "recio index, on a local copy, and upload it beside the .rec file"
-        message = f"{paths[0]}{others} no seek file. Loading is faster with one; make it once with: {command}"
-        warnings.warn(message, RecioWarning, stacklevel=3)

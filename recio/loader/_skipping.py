@@ -1,4 +1,4 @@
-"""What becomes of a batch with bad records: an error that names the first, or other rows in their place."""
+"""What becomes of a batch with bad samples: an error that names the first, or other rows in their place."""
 
 from __future__ import annotations
 
@@ -8,52 +8,55 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from recio.errors import CorruptRecordError, DecodeError, RecioError
+from recio._checks import integer, one_of
+from recio.errors import CorruptRecordError, DecodeError
 from recio.order._sharding import BatchRequest
-from recio.sources._dataset import Dataset
+from recio.sources._catalog import Catalog
+from recio.sources._faults import IMAGE_SIZE_REMEDY
 
 _log = logging.getLogger("recio")
 
 
-def locate_error(error: BaseException, dataset: Dataset, index: int) -> BaseException:
-    """Adds the file and the record to one of recio's own errors."""
-    if isinstance(error, RecioError) and error.path is None:
-        error.path, error.offset = dataset.describe(index)
-        error.record = index
-    return error
+def checked_skip_limit(on_error: str = "raise", max_errors: int | None = 100) -> float | None:
+    """Return how many samples may be skipped, or None if the first bad one raises."""
+    if one_of("on_error", on_error, ("raise", "skip")) == "raise":
+        return None
+    return math.inf if max_errors is None else integer("max_errors", max_errors, 0)
 
 
 class Skipper:
-    """It adds to `skipped`. With `max_errors` of None it skips nothing."""
+    """Keeps the indices of the samples that have been skipped. With a `limit` of None it skips nothing."""
 
-    def __init__(self, dataset: Dataset, max_errors: int | None, skipped: set[int]) -> None:
-        self._dataset = dataset
-        self._limit = max_errors
-        self._skipped = skipped
+    def __init__(self, limit: float | None) -> None:
+        self.skipped: set[int] = set()
+        self._limit = limit
 
-    def without_errors(self, rows: BatchRequest, errors: dict[int, BaseException]) -> BatchRequest:
-        """Raises the first error unless all can be skipped."""
+    def without_errors(
+        self, catalog: Catalog, request: BatchRequest, errors: dict[int, BaseException]
+    ) -> BatchRequest:
+        """Return a request with the good rows first, and repeats of them after. Raises unless all can be skipped."""
         for row in sorted(errors):
-            index = int(rows.indices[row])
-            self._skip(index, locate_error(errors[row], self._dataset, index), counts=row < rows.valid)
-        good = np.delete(np.arange(len(rows.indices)), list(errors))
+            index = int(request.indices[row])
+            self._skip(index, catalog.place_error(errors[row], index), is_repeat=row >= request.valid)
+        good = np.delete(np.arange(len(request.indices)), list(errors))
         if not good.size:
-            return rows._replace(indices=_elsewhere(rows.indices, len(self._dataset)), valid=0)
-        kept = np.resize(good, len(rows.indices))
-        return BatchRequest(rows.indices[kept], rows.slots[kept], int((good < rows.valid).sum()), rows.end)
+            return request._replace(indices=_elsewhere(request.indices, len(catalog)), valid=0)
+        kept = np.resize(good, len(request.indices))
+        valid = int((good < request.valid).sum())
+        return BatchRequest(request.indices[kept], request.slots[kept], valid, request.end)
 
-    def _skip(self, index: int, error: BaseException, counts: bool) -> None:
-        if self._limit is None or not isinstance(error, (CorruptRecordError, DecodeError)):
+    def _skip(self, index: int, error: BaseException, is_repeat: bool) -> None:
+        if self._limit is None or not isinstance(error, CorruptRecordError | DecodeError):
             raise error
-        if not counts or index in self._skipped:
+        if is_repeat or index in self.skipped:
             return
-        cause, _, remedy = error.args[0].rpartition(". ")
-        if len(self._skipped) >= self._limit:
-            remedy = "Run `recio check`." if "on_error" in remedy else remedy
-            error.args = (f"{cause}. That is more than max_errors={self._limit} bad records. {remedy}",)
+        if len(self.skipped) >= self._limit:
+            error.cause += f" That is more than max_errors={self._limit} bad records."
+            if error.remedy != IMAGE_SIZE_REMEDY:
+                error.remedy = "Run `recio check` to list them all."
             raise error
-        self._skipped.add(index)
-        error.args = (cause,)
+        self.skipped.add(index)
+        error.remedy = ""
         _log.warning("skipped %s", error)
 
 

@@ -2,30 +2,49 @@
 
 from __future__ import annotations
 
-import operator
+from collections.abc import Iterable
 from dataclasses import dataclass
 
-from recio.decode._workers import Counters
+from recio.decode._meter import Meter
+from recio.loader._engine import Engine
+from recio.storage._page_cache import CACHED_NS_PER_BYTE, CACHED_NS_PER_SAMPLE
 
-_NEGLIGIBLE_WAIT = 0.05  # of the elapsed time
+_NEGLIGIBLE_WAIT = 0.05  # This is a share of the elapsed time.
+_NOTABLE_SHARE = 0.1  # This is a share of the images.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Stats:
-    """Totals over a loader's life, on this rank."""
+    """Totals over a loader's life, on this rank. `Loader.stats` makes them.
+
+    Attributes:
+        images: The valid rows that have been delivered.
+        batches: The batches that have been delivered.
+        seconds: The time spent iterating, with the loop's own work.
+        wait_seconds: The part of that which was spent waiting for batches.
+        read_seconds: The threads' time in reading, summed over them.
+        decode_seconds: The rest of the threads' time. The GPU's own time is not in it.
+        bytes_read: The bytes that the threads have read.
+        from_seek_points: The JPEGs that were decoded from the points in a seek file.
+        without_seek_points: The JPEGs whose points had to be found first.
+        from_pillow: The images that Pillow decoded.
+        skipped: The indices of the bad samples that were skipped.
+        bottleneck: "storage", "decoding", "copy" or "consumer".
+        advice: What to change.
+    """
 
     images: int
     batches: int
-    seconds: float  # while iterating, the consumer's own work included
-    wait_seconds: float  # of those, spent waiting for batches
-    read_seconds: float  # summed over the threads
-    decode_seconds: float  # likewise; when the GPU decodes, only the threads' share
+    seconds: float
+    wait_seconds: float
+    read_seconds: float
+    decode_seconds: float
     bytes_read: int
-    from_seek_points: int  # images that were decoded each way
+    from_seek_points: int
     without_seek_points: int
     from_pillow: int
-    skipped: tuple[int, ...]  # indices
-    bottleneck: str  # "storage", "decoding", "copy" or "consumer"
+    skipped: tuple[int, ...]
+    bottleneck: str
     advice: str
 
     @property
@@ -40,79 +59,71 @@ class Stats:
         )
 
 
-class Meter:
-    """Only the consumer's thread adds to it."""
+def stats_of(engine: Engine) -> Stats:
+    _, device, _, memory = engine.destination
+    # A pool waits when the GPU still uses its blocks. For the batch's own memory, that is the user's work.
+    held_back_seconds = memory.waited_seconds("cuda")
+    copy_wait_seconds = 0.0
+    if device.kind == "cuda":
+        copy_wait_seconds = memory.waited_seconds("pinned")
+    else:
+        held_back_seconds += memory.waited_seconds("pinned")
+    could_use_gpu = device.kind != "cpu" and not engine.decodes_on_gpu
+    return report(engine.meter, engine.skipper.skipped, held_back_seconds, copy_wait_seconds, could_use_gpu)
 
-    def __init__(self) -> None:
-        self.images = self.batches = 0
-        self.loader_seconds = self.consumer_seconds = 0.0
-        self.worker_wait_seconds = self.gpu_wait_seconds = 0.0  # parts of loader_seconds
-        self.download_wait_seconds = 0.0  # another part
-        self.skipped: set[int] = set()
-        self._counters = Counters()
 
-    def count_batch(self, images: int, seconds: float) -> None:
-        self.images += images
-        self.batches += 1
-        self.loader_seconds += seconds
+def report(
+    meter: Meter,
+    skipped: Iterable[int],
+    held_back_seconds: float,
+    copy_wait_seconds: float,
+    could_use_gpu: bool,
+) -> Stats:
+    seconds = meter.loader_seconds + meter.consumer_seconds
+    wait_seconds = meter.loader_seconds - held_back_seconds
+    keeps_up = wait_seconds <= _NEGLIGIBLE_WAIT * seconds
+    bottleneck, advice = _diagnose(meter, keeps_up, copy_wait_seconds, could_use_gpu)
+    return Stats(
+        images=meter.images,
+        batches=meter.batches,
+        seconds=seconds,
+        wait_seconds=wait_seconds,
+        read_seconds=meter.workers.read_ns / 1e9,
+        decode_seconds=(meter.workers.busy_ns - meter.workers.read_ns) / 1e9,
+        bytes_read=meter.workers.bytes_read,
+        from_seek_points=meter.workers.from_seek_points,
+        without_seek_points=meter.workers.without_seek_points,
+        from_pillow=meter.workers.from_pillow,
+        skipped=tuple(sorted(skipped)),
+        bottleneck=bottleneck,
+        advice=advice,
+    )
 
-    def count_job(self, counters: Counters) -> None:
-        self._counters = Counters(*map(operator.add, self._counters, counters))
 
-    def report(self, held_back_seconds: float, copy_wait_seconds: float, could_use_gpu: bool) -> Stats:
-        """`held_back_seconds` were spent waiting for the consumer's own GPU work to release memory."""
-        counters = self._counters
-        seconds = self.loader_seconds + self.consumer_seconds
-        waited = self.loader_seconds - held_back_seconds
-        bottleneck, advice = self._diagnose(
-            waited <= _NEGLIGIBLE_WAIT * seconds, copy_wait_seconds, could_use_gpu
+def _diagnose(meter: Meter, keeps_up: bool, copy_wait_seconds: float, could_use_gpu: bool) -> tuple[str, str]:
+    """Return the bottleneck, and the advice."""
+    workers = meter.workers
+    samples = workers.from_seek_points + workers.without_seek_points + workers.from_pillow
+    decode_wait_seconds = max(meter.worker_wait_seconds, meter.gpu_wait_seconds)
+    if not meter.batches:
+        return "consumer", "No batch has been asked for yet."
+    if keeps_up:
+        return "consumer", "The loader keeps up; changing it will not speed up the loop."
+    if meter.download_wait_seconds > max(decode_wait_seconds, copy_wait_seconds):
+        return (
+            "storage",
+            'Batches wait for downloads. Use shuffle="blocks" and cache="disk", or a closer store.',
         )
-        return Stats(
-            images=self.images,
-            batches=self.batches,
-            seconds=seconds,
-            wait_seconds=waited,
-            read_seconds=counters.read_ns / 1e9,
-            decode_seconds=(counters.busy_ns - counters.read_ns) / 1e9,
-            bytes_read=counters.bytes_read,
-            from_seek_points=counters.from_seek_points,
-            without_seek_points=counters.walked,
-            from_pillow=counters.general,
-            skipped=tuple(sorted(self.skipped)),
-            bottleneck=bottleneck,
-            advice=advice,
-        )
-
-    def _diagnose(self, keeps_up: bool, copy_wait_seconds: float, could_use_gpu: bool) -> tuple[str, str]:
-        counters = self._counters
-        samples = counters.from_seek_points + counters.walked + counters.general
-        if not self.batches:
-            return "consumer", "No batch has been asked for yet."
-        if keeps_up:
-            return "consumer", "The loader keeps up; changing it will not speed up the loop."
-        if self.download_wait_seconds > max(
-            self.worker_wait_seconds, self.gpu_wait_seconds, copy_wait_seconds
-        ):
-            return (
-                "storage",
-                'Batches wait for downloads. Use shuffle="blocks" and cache="disk", or a closer store.',
-            )
-        if copy_wait_seconds > max(self.worker_wait_seconds, self.gpu_wait_seconds):
-            return "copy", 'Copy fewer bytes: decode="gpu", or dtype="uint8" or "float16".'
-        if self.gpu_wait_seconds > self.worker_wait_seconds:
-            return (
-                "decoding",
-                'The GPU is busy. Raise prefetch, or use decode="cpu" if there are cores to spare.',
-            )
-        if counters.read_ns > max(counters.busy_ns / 2, counters.cached_read_ns(samples)):
-            return (
-                "storage",
-                'Use shuffle="blocks" or a faster disk, or leave more memory for the page cache.',
-            )
-        if counters.general > samples / 10:
-            return "decoding", "Many images are not baseline JPEGs: repack with `im2rec --baseline`."
-        if counters.walked > samples / 10:
-            return "decoding", "Many images have no seek points: run `recio index` on the files."
-        return "decoding", "Give the loader more threads and cores" + (
-            ', or use decode="gpu".' if could_use_gpu else "."
-        )
+    if copy_wait_seconds > decode_wait_seconds:
+        return "copy", 'Copy fewer bytes: decode="gpu", or dtype="uint8" or "float16".'
+    if meter.gpu_wait_seconds > meter.worker_wait_seconds:
+        return "decoding", 'The GPU is busy. Raise prefetch, or use decode="cpu" if there are cores to spare.'
+    cached_ns = samples * CACHED_NS_PER_SAMPLE + workers.bytes_read * CACHED_NS_PER_BYTE
+    if workers.read_ns > max(workers.busy_ns / 2, cached_ns):
+        return "storage", 'Use shuffle="blocks" or a faster disk, or leave more memory for the page cache.'
+    if workers.from_pillow > _NOTABLE_SHARE * samples:
+        return "decoding", "Many images are not baseline JPEGs: repack with `im2rec --baseline`."
+    if workers.without_seek_points > _NOTABLE_SHARE * samples:
+        return "decoding", "Many images have no seek points: run `recio index` on the data."
+    ending = ', or use decode="gpu".' if could_use_gpu else "."
+    return "decoding", f"Give the loader more threads and cores{ending}"

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import dis
 import sys
 from collections.abc import Callable
 from typing import NoReturn
 
 from recio import errors
+from recio.sources._faults import IMAGE_SIZE_REMEDY, LABEL_WIDTH_REMEDY
 
 
 class MXNetError(errors.RecioError, RuntimeError):
@@ -52,21 +52,17 @@ _TWINS: dict[type[Exception], type[MXNetError]] = {
     **{twin.__bases__[0]: twin for twin in MXNetError.__subclasses__()},
 }
 
-# For a remedy that names something which only a Loader takes: that word, and what to say instead.
+# These remedies name arguments that only a Loader takes, so MXNet's users are told something else.
 _REMEDIES = {
-    "label_column": "Pack labels of one width, or take them from path_imglist.",
-    "RandomResizedCrop": "With an empty aug_seq, every image must have the size of data_shape.",
+    LABEL_WIDTH_REMEDY: "Pack labels of one width, or take them from path_imglist.",
+    IMAGE_SIZE_REMEDY: "With an empty aug_seq, every image must have the size of data_shape.",
 }
 
 
 def _twin(error: errors.RecioError) -> MXNetError:
-    message = error.args[0]
-    cause, _, remedy = message.rpartition(". ")
-    for word, own_remedy in _REMEDIES.items():
-        if word in remedy:
-            message = f"{cause}. {own_remedy}"
     kind = next((twin for base, twin in _TWINS.items() if isinstance(error, base)), MXNetError)
-    return kind(message, path=error.path, record=error.record, offset=error.offset)
+    remedy = _REMEDIES.get(error.remedy, error.remedy)
+    return kind(error.cause, path=error.path, record=error.record, offset=error.offset, remedy=remedy)
 
 
 class _Translation:
@@ -91,9 +87,6 @@ def only_data_api(module: str) -> Callable[[str], NoReturn]:
             f"{module} has no {name!r}: recio replaces only MXNet's data API. "
             f"Here that is: {', '.join(sys.modules[module].__all__)}."
         )
-        # `from module import name` would replace an AttributeError's message with its own.
-        caller = sys._getframe(1)
-        is_import = caller.f_code.co_code[caller.f_lasti] == dis.opmap["IMPORT_FROM"]
-        raise (ImportError if is_import and not name.startswith("_") else AttributeError)(message)
+        raise AttributeError(message)
 
     return missing

@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping
-from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from recio._checks import integer
-from recio.order._blocks import BlockOrder, block_length
+from recio.order._blocks import LANES, BlockOrder, block_length
 from recio.order._sampling import Stamp, draw, is_sharded, sharded_steps, warn_if_unseeded
 from recio.order._sharding import BatchRequest, Sharding
 from recio.order._shuffles import SHUFFLE_VERSION, FileOrder, Order, epoch_key, shuffled
-from recio.sources._dataset import Dataset
+from recio.sources._catalog import Catalog
 
 STATE_VERSION = 1
 
@@ -27,25 +26,30 @@ class Schedule:
 
     def __init__(
         self,
-        dataset: Dataset,
+        catalog: Catalog,
         sharding: Sharding,
         seed: int,
         shuffle: bool | str,
         sampler: Any,
         ranks: Callable[[], tuple[int, int]] | None = None,
     ) -> None:
-        self._dataset = dataset
+        # The catalog itself is not kept, so that a closed loader holds no file and can still give its state.
+        self._samples = len(catalog)
+        self._data = {"fingerprint": catalog.fingerprint, "name": catalog.path, "samples": len(catalog)}
+        self._block_length = block_length(len(catalog), catalog.packed_bytes) if shuffle == "blocks" else 0
         self._given_sharding = sharding
         self._ranks = (lambda: (0, 1)) if is_sharded(sampler) else ranks
         self._seed = seed
         self._shuffle = shuffle
         self._sampler = sampler
-        self.epoch = self._position = 0
-        self._has_begun = False  # whether a pass has begun at this place, so that the next is a new epoch
-        self._begun: tuple[int | None, int | None] = None, None  # the epochs of the last two passes
-        self._sampler_epoch: object = 0  # its `epoch` attribute, as last left from here
-        self._stamp: Stamp | None = None  # of the sampler's order in this epoch
-        self.generation = 0  # changes whenever the place is moved, which a running pass then leaves alone
+        self.epoch = 0
+        self.position = 0
+        self._has_begun = False  # Once a pass has begun at this place, the next is a new epoch.
+        self._sampler_epoch: object = 0  # This is the sampler's `epoch` as this schedule last left it.
+        self._stamp: Stamp | None = None  # This is of the sampler's order in this epoch.
+        self.generation = (
+            0  # This changes whenever the place is moved, which a running pass then leaves alone.
+        )
 
     @property
     def _sharding(self) -> Sharding:
@@ -58,13 +62,18 @@ class Schedule:
     def batch_size(self) -> int:
         return self._given_sharding.batch_size
 
+    @property
+    def reach(self) -> int:
+        """How many slots may lie between the first and the last sample of a run that is stored together."""
+        return LANES * self._block_length
+
     def __len__(self) -> int:
-        return self._sharding.steps(len(self._dataset if self._sampler is None else self._sampler))
+        return self._sharding.steps(self._samples if self._sampler is None else len(self._sampler))
 
     def set_epoch(self, epoch: int) -> None:
         epoch = integer("epoch", epoch, 0)
         if epoch == self.epoch and not self._has_begun:
-            self._move(epoch, self._position, self._stamp)
+            self._move(epoch, self.position, self._stamp)
         else:
             self._move(epoch)
 
@@ -74,7 +83,10 @@ class Schedule:
         self._move(epoch, step * self.batch_size * ranks)
 
     def _move(self, epoch: int, position: int = 0, stamp: Stamp | None = None) -> None:
-        self.epoch, self._position, self._stamp, self._has_begun = epoch, position, stamp, False
+        self.epoch = epoch
+        self.position = position
+        self._stamp = stamp
+        self._has_begun = False
         self.generation += 1
         if hasattr(self._sampler, "set_epoch"):
             self._sampler.set_epoch(epoch)
@@ -87,35 +99,18 @@ class Schedule:
             self.set_epoch(int(told))
         else:
             self.set_epoch(self.epoch + self._has_begun)
-        steps = (
-            self._own_steps(self.epoch, self._position) if self._sampler is None else self._sampled_steps()
-        )
-        self._has_begun, self._begun = True, (self._begun[1], self.epoch)
+        steps = self._own_steps(self.epoch, self.position) if self._sampler is None else self._sampled_steps()
+        self._has_begun = True
         return epoch_key(self._seed, self.epoch, "plan"), steps
 
-    def expected(self) -> Iterator[tuple[int, BatchRequest]]:
-        """The key and the rows of the next pass's first steps, if the passes so far suggest that there will be one.
-
-        A wrong guess wastes a quarter of an epoch at most. A sampler is never asked before its time.
-        """
-        before, epoch = self._begun
-        if self._sampler is None and before is not None and epoch == before + 1:
-            key = epoch_key(self._seed, epoch + 1, "plan")
-            for rows in islice(self._own_steps(epoch + 1, 0), len(self) // 4):
-                yield key, rows
-
-    def advance(self, epoch: int, position: int) -> None:
-        self.epoch, self._position = epoch, position
-
     def _own_steps(self, epoch: int, position: int) -> Iterator[BatchRequest]:
-        start = min(position, len(self._dataset))
+        start = min(position, self._samples)
         return self._sharding.batches(self._order(epoch), start, interleaved=self._shuffle == "blocks")
 
     def _order(self, epoch: int) -> Order:
-        count = len(self._dataset)
+        count = self._samples
         if self._shuffle == "blocks":
-            length = block_length(count, self._dataset.nbytes)
-            return BlockOrder(count, length, epoch_key(self._seed, epoch, "blocks"))
+            return BlockOrder(count, self._block_length, epoch_key(self._seed, epoch, "blocks"))
         if self._shuffle:
             return shuffled(count, epoch_key(self._seed, epoch, "order"))
         return FileOrder(count)
@@ -125,21 +120,21 @@ class Schedule:
         if sharding.world_size > 1:
             warn_if_unseeded(sampler)
         ranks = sampler.num_replicas if is_sharded(sampler) else 1
-        if saved and self._position and sharding.steps(-((self._position - saved.slots) // ranks)) <= 0:
+        if saved and self.position and sharding.steps(-((self.position - saved.slots) // ranks)) <= 0:
             return iter(())  # the saved epoch was over, so its order does not matter
-        order, stamp = draw(sampler, len(self._dataset))
-        if saved and self._position and stamp.hash != saved.hash:
+        order, stamp = draw(sampler, self._samples)
+        if saved and self.position and stamp.hash != saved.hash:
             raise ValueError(
                 f"the sampler's order for epoch {self.epoch} is not the one that the state was saved with. "
                 "To resume within an epoch, a sampler must give the same order for the same epoch. "
                 f"To go on with the next epoch instead, call set_epoch({self.epoch + 1})."
             )
         self._stamp = stamp
-        if self._position >= stamp.slots:
+        if self.position >= stamp.slots:
             return iter(())
         if isinstance(order, np.ndarray) and is_sharded(sampler):
-            return sharded_steps(sampler, order, sharding, self._position)
-        return sharding.batches(order, self._position)
+            return sharded_steps(sampler, order, sharding, self.position)
+        return sharding.batches(order, self.position)
 
     def _identity(self) -> dict[str, Any]:
         return {"seed": self._seed, "shuffle": "sampler" if self._sampler is not None else self._shuffle}
@@ -148,16 +143,12 @@ class Schedule:
         return {
             "version": STATE_VERSION,
             "shuffle_version": SHUFFLE_VERSION,
-            "dataset": {
-                "fingerprint": self._dataset.fingerprint,
-                "name": self._dataset.paths[0],
-                "samples": len(self._dataset),
-            },
+            "dataset": dict(self._data),
             **self._identity(),
             # Always the same keys, since torch.distributed.checkpoint loads only those that it finds here.
             "sampler": (self._stamp or Stamp(0, 0))._asdict(),
             "epoch": self.epoch,
-            "position": self._position,
+            "position": self.position,
         }
 
     def restore(self, state: Mapping[str, Any]) -> None:
@@ -171,11 +162,11 @@ class Schedule:
                 )
         if missing := _missing_keys(self.state(), state):
             raise ValueError(f"state: it lacks {', '.join(missing)}")
-        saved, dataset = state["dataset"], self._dataset
-        if saved["fingerprint"] != dataset.fingerprint:
+        saved = state["dataset"]
+        if saved["fingerprint"] != self._data["fingerprint"]:
             raise ValueError(
                 f"state: it was saved for {saved['name']} ({saved['samples']:,} samples), "
-                f"which is not the same data as {dataset.paths[0]} ({len(dataset):,} samples)"
+                f"which is not the same data as {self._data['name']} ({self._samples:,} samples)"
             )
         for key, value in self._identity().items():
             if state[key] != value:
@@ -183,7 +174,7 @@ class Schedule:
                     f"state: it was saved with {key}={state[key]!r}, but this loader has {key}={value!r}"
                 )
         stamp = Stamp(*(integer(key, state["sampler"][key], 0) for key in Stamp._fields))
-        limit = len(dataset) if self._sampler is None else stamp.slots
+        limit = self._samples if self._sampler is None else stamp.slots
         self._move(
             integer("epoch", state["epoch"], 0), integer("position", state["position"], 0, limit), stamp
         )

@@ -16,12 +16,16 @@ _SLOTS_AT_ONCE = 1 << 13  # These are looked up together, to spread NumPy's cost
 
 
 class BatchRequest(NamedTuple):
-    """One rank's part of one step."""
+    """The samples of one batch, which is one rank's part of one step.
+
+    The slots seed the transforms' draws. The rows after the first `valid` are repeats. `end` is how far all ranks
+    together have consumed the order after this step.
+    """
 
     indices: Indices
-    slots: Indices  # they key the plans
-    valid: int  # the rows after these are repeats
-    end: int  # how far the order has been consumed, by all ranks, after this step
+    slots: Indices
+    valid: int
+    end: int
 
 
 @dataclass(frozen=True, slots=True)

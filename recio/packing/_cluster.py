@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import logging
-import os
 from collections.abc import Callable, Generator, Sequence
 from contextlib import suppress
 from typing import Any, TypeAlias, TypeVar
@@ -12,10 +11,12 @@ from typing import Any, TypeAlias, TypeVar
 from recio.errors import MissingDependencyError, RecioError
 from recio.packing._images import Shard, ShardResult, discard_shards, pack_shard
 from recio.packing._index import Indexed, write_seek
-from recio.packing._parallel import Advance
+from recio.sources._formats import total_bytes
+from recio.sources._source import SourceSpec
+from recio.storage._parallel import Advance
 from recio.storage._paths import absolute
 
-SeekJob: TypeAlias = tuple[str, str | None, str | None]  # the .rec file, the output and the .idx
+SeekJob: TypeAlias = tuple[SourceSpec, str | None]  # This is a container, and its output if one was named.
 
 _CANCEL_SECONDS = 10
 
@@ -33,28 +34,29 @@ def pack_shards(
     return _spread(pack_shard, placed, threads, lambda shard: advance(len(shard.entries)), discard_shards)
 
 
-def write_seeks(files: Sequence[SeekJob], threads: int, advance: Advance) -> Generator[Indexed, None, None]:
+def write_seeks(jobs: Sequence[SeekJob], threads: int, advance: Advance) -> Generator[Indexed, None, None]:
     """`write_seek` of each, in order."""
-    placed = [(absolute(rec), seek and absolute(seek), idx and absolute(idx)) for rec, seek, idx in files]
-    return _spread(_write_seek, placed, threads, lambda job: advance(os.path.getsize(job[0])), lambda _: None)
+    placed = [(spec.anywhere(), output and absolute(output)) for spec, output in jobs]
+    return _spread(_write_seek, placed, threads, lambda job: advance(total_bytes([job[0]])), lambda _: None)
 
 
 def _write_seek(job: SeekJob, threads: int) -> Indexed:
-    rec, output, idx = job
-    return write_seek(rec, output, idx=idx, threads=threads)
+    return write_seek(*job, threads=threads)
 
 
 def _connect() -> Any:
     try:
         import ray
     except ImportError as error:
-        raise MissingDependencyError('--ray needs Ray: pip install "ray[data,train]"') from error
+        raise MissingDependencyError(
+            "--ray needs Ray.", remedy='Run: pip install "ray[data,train]"'
+        ) from error
     if not ray.is_initialized():
         try:
             ray.init(address="auto", logging_level=logging.ERROR)  # which also reads RAY_ADDRESS
         except ConnectionError as error:
-            message = "--ray found no Ray cluster. Set RAY_ADDRESS, or start one with `ray start --head`."
-            raise RecioError(message) from error
+            remedy = "Set RAY_ADDRESS, or start one with `ray start --head`."
+            raise RecioError("--ray found no Ray cluster.", remedy=remedy) from error
     return ray
 
 

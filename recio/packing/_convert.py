@@ -16,10 +16,11 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image
 
-from recio.decode._general import MAX_PIXELS, decode_image, open_image
+from recio.decode._general import decode_image
 from recio.decode._seek import takes_fast_path
 from recio.decode._single import decode_jpeg
 from recio.errors import DecodeError
+from recio.sources._images import MAX_PIXELS, open_image
 
 Conversion: TypeAlias = Callable[[bytes], bytes]
 

@@ -1,6 +1,6 @@
 """Packing image files into .rec files.
 
-`plan_shards` divides the entries, `pack_shard` makes one shard's three files and leaves them staged, and
+`plan_shards` divides the entries, `pack_shard` makes one shard's files and leaves them staged, and
 `publish_shards` puts them all in place. A `Shard` is picklable and `pack_shard` needs nothing else, so
 the calls may run on different machines that share the folders. The bytes never depend on the threads.
 """
@@ -19,12 +19,14 @@ from typing import NamedTuple
 
 from recio.errors import DecodeError, LabelError, RecioWarning
 from recio.packing._convert import Conversion
-from recio.packing._parallel import Advance, ordered_map
-from recio.packing._writer import Packed, RecordSink, pack, require_exact
+from recio.packing._writer import Packed, RecordSink, pack, publish_records, record_files, require_exact
 from recio.sources.recordio._format import IMAGE_HEADER, MAX_PAYLOAD, pack_header
 from recio.sources.recordio._lst import ListEntry, read_lst
+from recio.sources.recordio._names import NAMES_SUFFIX, names_file
 from recio.storage._files import PARTIAL
-from recio.storage._staging import publish_records, record_files, remove
+from recio.storage._parallel import Advance, ordered_map
+from recio.storage._paths import beside
+from recio.storage._staging import StagedFile, publish, remove
 
 _IMAGES_PER_TASK = 8
 
@@ -40,6 +42,7 @@ class Shard:
     root: str
     entries: Sequence[ListEntry]
     convert: Conversion
+    saves_names: bool = False
 
 
 class Skipped(NamedTuple):
@@ -72,7 +75,9 @@ def load_list(path: str, pack_label: bool) -> list[ListEntry]:
             try:
                 require_exact(label)
             except LabelError as error:
-                raise LabelError(f"line {entry.line}: {error}", path=path) from None
+                raise LabelError(
+                    f"line {entry.line}: {error.cause}", path=path, remedy=error.remedy
+                ) from None
             if not math.isfinite(label):
                 warn_once("not finite", entry, f"has the label {label}, which is stored as it is.")
         if (first := lines_by_id.setdefault(entry.id, entry.line)) != entry.line:
@@ -83,11 +88,16 @@ def load_list(path: str, pack_label: bool) -> list[ListEntry]:
 
 
 def plan_shards(
-    path: str, root: str, entries: Sequence[ListEntry], convert: Conversion, size: ShardSize | None
+    path: str,
+    root: str,
+    entries: Sequence[ListEntry],
+    convert: Conversion,
+    size: ShardSize | None,
+    saves_names: bool = False,
 ) -> list[Shard]:
     """Without a size, the one file `path`; with one, NAME-00000.rec, NAME-00001.rec, ..."""
     if size is None:
-        return [Shard(path, root, entries, convert)]
+        return [Shard(path, root, entries, convert, saves_names)]
     groups: list[list[ListEntry]] = []
     room = 0
     for entry in entries:
@@ -97,7 +107,10 @@ def plan_shards(
             room = size.limit
         groups[-1].append(entry)
         room -= weight
-    return [Shard(shard_path(path, number), root, group, convert) for number, group in enumerate(groups)]
+    return [
+        Shard(shard_path(path, number), root, group, convert, saves_names)
+        for number, group in enumerate(groups)
+    ]
 
 
 def shard_path(path: str, number: int) -> str:
@@ -121,22 +134,42 @@ def pack_shard(shard: Shard, threads: int, advance: Advance = lambda _: None) ->
                         sink.append(result)
                 advance(len(results))
         sink.finish()
+        if shard.saves_names:
+            _stage_names(shard, sink.digest)
         sink.release()
     finally:
         sink.discard()
     return ShardResult(sink.count, sink.size, skipped)
 
 
+def _stage_names(shard: Shard, rec_digest: bytes) -> None:
+    ids = [entry.id for entry in shard.entries]
+    names = [entry.path for entry in shard.entries]
+    file = StagedFile(beside(shard.path, NAMES_SUFFIX))
+    try:
+        file.write(names_file(rec_digest, ids, names))
+        file.sync()
+        file.release()
+    finally:
+        file.discard()
+
+
+def _files_of(rec_path: str, with_names: bool) -> list[str]:
+    return [*record_files(rec_path), *([beside(rec_path, NAMES_SUFFIX)] if with_names else [])]
+
+
 def publish_shards(path: str, shards: Sequence[Shard]) -> list[str]:
     """Also removes an earlier run's higher-numbered shards, which a glob would mix in, and returns them."""
     for shard in shards:
         publish_records(shard.path)
+        if shard.saves_names:
+            publish(beside(shard.path, NAMES_SUFFIX))
     if shards[0].path == path:
         return []
     later = (shard_path(path, number) for number in itertools.count(len(shards)))
     stale = list(itertools.takewhile(os.path.exists, later))
     for rec_path in stale:
-        for file in record_files(rec_path):
+        for file in _files_of(rec_path, shards[0].saves_names):
             remove(file)
     return stale
 
@@ -144,7 +177,7 @@ def publish_shards(path: str, shards: Sequence[Shard]) -> list[str]:
 def discard_shards(shards: Sequence[Shard]) -> None:
     """Remove what `pack_shard` staged."""
     for shard in shards:
-        for file in record_files(shard.path):
+        for file in _files_of(shard.path, shard.saves_names):
             with suppress(OSError):
                 os.unlink(file + PARTIAL)
 

@@ -1,79 +1,92 @@
-"""Making the .seek file, or the .idx file, of an existing .rec file. Each call stands alone."""
+"""Making the seek file of any container, or the .idx file of a .rec file. Each call stands alone."""
 
 from __future__ import annotations
 
+import dataclasses
 import errno
-from contextlib import closing, nullcontext
+from collections.abc import Iterator
+from contextlib import closing
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from recio.decode._seek import seek_entries
+from recio.decode._seek import IndexedRun, index_samples
 from recio.packing._outputs import require_apart
-from recio.packing._parallel import Advance, ordered_map, runs
-from recio.sources._dataset import LOCATION
-from recio.sources._seek import SeekWriter, cached_seek_path, content_digest, idx_stamp
+from recio.sources._catalog import Catalog
+from recio.sources._formats import open_sources
+from recio.sources._reader import CatalogReader
+from recio.sources._sizes import runs_of
+from recio.sources._source import Source, SourceSpec
+from recio.sources._table_file import Columns, TableWriter
 from recio.sources.recordio._idx import idx_line
-from recio.sources.recordio._labels import Labels
-from recio.sources.recordio._samples import RANGE_RECORD_SIZE, find_samples
-from recio.sources.recordio._shard import find_idx
-from recio.sources.recordio._survey import peek, scan
-from recio.storage._files import PARTIAL, File
-from recio.storage._paths import beside
+from recio.sources.recordio._source import RecordSource
+from recio.sources.recordio._survey import scan
+from recio.storage._files import PARTIAL, File, is_url, local_only_error
+from recio.storage._parallel import Advance, ordered_map
 from recio.storage._staging import StagedFile
 
 
 class Indexed(NamedTuple):
-    path: str  # of the .seek file
+    """`path` is that of the seek file. The warnings are those that opening the container gives."""
+
+    path: str
     samples: int
     unreadable: int
+    warnings: list[str]
 
 
 def write_seek(
-    rec_path: str,
-    output: str | None = None,
-    *,
-    idx: str | None = None,
-    threads: int,
-    advance: Advance = lambda _: None,
+    spec: SourceSpec, output: str | None = None, *, threads: int, advance: Advance = lambda _: None
 ) -> Indexed:
-    """Write to `output`, else beside the .rec file, else to the user's cache. `advance` counts its bytes."""
-    idx_path = find_idx(rec_path, idx)
-    with File(rec_path) as rec:
-        with nullcontext() if idx_path is None else File(idx_path) as idx_file:
-            stamp = idx_stamp(idx_file)
-            samples = find_samples(rec, idx_file)
-        digest = content_digest(rec)
-        if output is None:
-            require_apart(output := beside(rec_path, ".seek"), rec_path, idx_path)
-            output = cached_seek_path(digest) if _is_read_only(output) else output
-        require_apart(output, rec_path, idx_path)
+    """Write to `output`, or else beside the data, or else to the user's cache. `advance` counts bytes of images."""
+    if is_url(spec.path):
+        raise local_only_error(spec.path)
+    (source,) = open_sources([dataclasses.replace(spec, seek=False)])
+    with Catalog([source]) as catalog:
+        if source.file is None:  # An empty shard among many is indexed like the others.
+            catalog.require_images()
+        output = _choose_output(source, output)
+        reader = CatalogReader(catalog)
 
-        def walk(run: slice) -> tuple[NDArray[np.void], Labels, bytes, NDArray[np.uint32]]:
-            survey = peek(rec, samples.offsets[run])
-            where = np.zeros(len(survey.offsets), LOCATION)
-            where["fd"], where["offset"] = rec.fd, survey.offsets
-            # A damaged record keeps the bounds that it has without a .seek file, and so gives the same error.
-            bounds = samples.sizes[run]
-            where["size"] = np.where(survey.sizes > 0, np.minimum(survey.sizes, bounds), bounds)
-            return where, Labels(survey.labels, survey.label_counts), *seek_entries(where)
+        def index(run: NDArray[np.int64]) -> IndexedRun:
+            indexed = index_samples(reader, run)
+            rows = slice(int(run[0]), int(run[-1]) + 1) if len(run) else slice(0)
+            return indexed._replace(columns=indexed.columns | source.survey(rows))
 
-        covered = unreadable = 0
-        with (
-            StagedFile(output) as sink,
-            closing(ordered_map(walk, runs(samples.offsets), threads)) as results,
-        ):
-            writer = SeekWriter(sink)
-            for where, labels, entries, entry_sizes in results:
-                writer.add_many(where["offset"], where["size"], labels, entries, entry_sizes)
-                unreadable += int((entry_sizes == 0).sum())
-                covered += (size := int(where["size"].sum(dtype=np.int64)))
-                advance(size)
-            is_whole = covered + RANGE_RECORD_SIZE * samples.range_records == rec.size
-            writer.finish(digest, stamp, lists_all=is_whole and not unreadable)
-        advance(rec.size - covered)
-    return Indexed(output, len(samples.offsets), unreadable)
+        indices = np.arange(len(source))
+        runs: Iterator[NDArray[np.int64]] = (
+            runs_of(indices, catalog.mean_bytes) if len(source) else iter([indices])
+        )
+        parts: list[Columns] = []
+        unreadable = 0
+        with StagedFile(output) as sink, closing(ordered_map(index, runs, threads)) as results:
+            writer = TableWriter(sink)
+            for result in results:
+                writer.add_entries(result.entries, result.entry_sizes)
+                parts.append(result.columns)
+                unreadable += len(result.errors)
+                advance(len(result.entry_sizes) * catalog.mean_bytes)
+            surveyed = {name: np.concatenate([part.pop(name) for part in parts]) for name in list(parts[0])}
+            table = source.seek_table(surveyed)
+            common = {"entry_bounds": writer.entry_bounds, "image_sizes": surveyed["image_sizes"]}
+            owner = (
+                {"owner": source.file.identity}
+                if source.file and output == source.seek_places.in_cache
+                else {}
+            )
+            writer.finish(source.digest, table.facts | owner, table.columns | common)
+    return Indexed(output, len(source), unreadable, source.warnings)
+
+
+def _choose_output(source: Source, output: str | None) -> str:
+    inputs = [source.path, source.idx_path if isinstance(source, RecordSource) else None]
+    beside, in_cache = source.seek_places
+    if output is None and beside is not None:
+        require_apart(beside, *inputs)
+        return in_cache if _is_read_only(beside) else beside
+    require_apart(output or in_cache, *inputs)
+    return output or in_cache
 
 
 def _is_read_only(output: str) -> bool:

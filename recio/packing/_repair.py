@@ -15,18 +15,22 @@ from numpy.typing import NDArray
 from recio.decode._general import decode_image
 from recio.errors import CorruptIndexError, CorruptRecordError, DecodeError, RecioError, RecioWarning
 from recio.packing._outputs import require_apart
-from recio.packing._parallel import Advance, ordered_map, runs
-from recio.packing._writer import RecordSink, pack
+from recio.packing._writer import RecordSink, pack, record_files
 from recio.sources.recordio._damage import Checksums, salvage_offsets
 from recio.sources.recordio._format import unpack
 from recio.sources.recordio._idx import read_keyed_offsets
+from recio.sources.recordio._names import NAMES_SUFFIX, RecordNames, names_file
 from recio.sources.recordio._samples import find_samples, is_face_set, require_images
-from recio.sources.recordio._shard import find_idx
-from recio.sources.recordio._survey import REMEDY, read_raw
+from recio.sources.recordio._source import find_idx
+from recio.sources.recordio._survey import read_raw
 from recio.storage._files import File
-from recio.storage._staging import record_files
+from recio.storage._parallel import Advance, ordered_map
+from recio.storage._paths import beside
+from recio.storage._staging import StagedFile
 
 Report = Callable[[RecioError], object]
+
+_RUN_BYTES = 2 << 20
 
 _T = TypeVar("_T")
 
@@ -35,6 +39,15 @@ class Tally(NamedTuple):
     good: int
     bad: int
     has_checksums: bool
+
+
+def _runs(offsets: NDArray[np.int64]) -> Iterator[slice]:
+    """Cut ascending record offsets into tasks of some 50 ms of work."""
+    start = 0
+    while start < len(offsets):
+        stop = int(np.searchsorted(offsets, offsets[start] + _RUN_BYTES))
+        yield slice(start, stop)
+        start = stop
 
 
 class _Examiner:
@@ -50,7 +63,7 @@ class _Examiner:
 
     @property
     def tally(self) -> Tally:
-        return Tally(self._good, self._bad, self._checksums.seek is not None)
+        return Tally(self._good, self._bad, self._checksums.listed is not None)
 
     def survivors(
         self, offsets: NDArray[np.int64], keep: Callable[[int, bytes], _T]
@@ -65,11 +78,10 @@ class _Examiner:
                     payload, is_sample = self._examine(offset, bound)
                     results.append((is_sample, keep(offset, payload)))
                 except RecioError as error:
-                    cause = error.args[0].removesuffix(REMEDY).strip()
-                    results.append(type(error)(cause, path=self._file.path, offset=offset))
+                    results.append(type(error)(error.cause, path=self._file.path, offset=offset))
             return results, int(bounds[run.stop] - bounds[run.start])
 
-        with closing(ordered_map(examine, runs(offsets), self._threads)) as tasks:
+        with closing(ordered_map(examine, _runs(offsets), self._threads)) as tasks:
             for results, size in tasks:
                 for result in results:
                     if isinstance(result, RecioError):
@@ -146,8 +158,10 @@ def repair(
             survivors = examiner.survivors(
                 salvage_offsets(file), lambda offset, payload: (offset, pack(payload, unpack(payload).id))
             )
+            ids = []
             with closing(survivors):
                 for offset, record in survivors:
+                    ids.append(record.key)
                     if (key := keys.get(offset)) is None:
                         key = next(spare) if str(record.key) in used else str(record.key)
                         used.add(key)
@@ -157,12 +171,23 @@ def repair(
                 raise DecodeError(f"no image survives, so {output} is not written.", path=rec_path)
             sink.finish()
             sink.publish()
+            _copy_names(rec_path, output, ids, sink.digest)
         finally:
             sink.discard()
     if keys and unlisted:
         message = f"{output} includes {unlisted:,} records that {idx_path} does not list."
         warnings.warn(message, RecioWarning, stacklevel=1)
     return examiner.tally
+
+
+def _copy_names(rec_path: str, output: str, ids: list[object], output_digest: bytes) -> None:
+    """Give the new file the names that were saved with the old one, if there were any."""
+    id_array = np.array(ids, np.uint64)
+    names = RecordNames(rec_path, None).stored_names(id_array)
+    named = {id: name for id, name in zip(id_array.tolist(), names, strict=True) if name is not None}
+    if named:
+        with StagedFile(beside(output, NAMES_SUFFIX)) as file:
+            file.write(names_file(output_digest, list(named), list(named.values())))
 
 
 def _trusted_keys(file: File, idx_path: str | None) -> dict[int, str]:

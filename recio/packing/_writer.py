@@ -7,6 +7,7 @@ import os
 import threading
 import warnings
 import weakref
+from array import array
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -14,15 +15,22 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from recio import _system
+from recio._core._native import crc32c
 from recio.decode._seek import seek_entry
 from recio.errors import LabelError, RecioWarning, StorageError
 from recio.packing._outputs import require_local
-from recio.sources._seek import SeekWriter, content_digest, idx_stamp
+from recio.sources._images import image_size
+from recio.sources._labels import Labels
+from recio.sources._seek import content_digest
+from recio.sources._table_file import TableWriter
 from recio.sources.recordio._format import IMAGE_HEADER, frame, image_start, pack_header
 from recio.sources.recordio._idx import idx_line
 from recio.sources.recordio._samples import is_face_set
-from recio.storage._files import File, StrPath
-from recio.storage._staging import StagedFile, publish_records, record_files
+from recio.sources.recordio._source import idx_stamp, record_table
+from recio.storage._files import File, StrPath, writing
+from recio.storage._paths import beside
+from recio.storage._staging import StagedFile, publish, remove
 
 _EXACT_LIMIT = 1 << 24  # float32 holds every integer up to this
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
@@ -33,16 +41,62 @@ class Packed(NamedTuple):
 
     key: object
     stored: bytes
-    labels: bytes  # float32 values
-    entry: bytes  # empty for what may be an InsightFace range record
+    labels: bytes  # These are float32 values.
+    header_checksum: int
+    entry: bytes  # This is empty for what may be an InsightFace range record.
+    image_size: tuple[int, int]
 
 
 def pack(payload: bytes, key: object) -> Packed:
     start = image_start(payload)
+    if start > len(payload):
+        return Packed(key, frame(payload), b"", 0, b"", (0, 0))
     labels = payload[IMAGE_HEADER.size : start] or payload[4:8]
-    may_be_range_record = len(labels) == 8 and start == len(payload)
-    entry = b"" if may_be_range_record else seek_entry(payload)
-    return Packed(key, frame(payload), labels if start <= len(payload) else b"", entry)
+    image = payload[start:]
+    may_be_range_record = len(labels) == 8 and not image
+    entry = b"" if may_be_range_record else seek_entry(image)
+    return Packed(key, frame(payload), labels, crc32c(payload[:start]), entry, image_size(image))
+
+
+class _SeekRows:
+    """The rows of a .rec file's seek file, which are kept in memory until all records have been written."""
+
+    def __init__(self, sink: StagedFile) -> None:
+        self._writer = TableWriter(sink)
+        self._offsets = array("q")
+        self._sizes = array("I")
+        self._labels = array("f")
+        self._label_counts = array("I")
+        self._header_checksums = array("I")
+        self._image_sizes = array("I")
+
+    def add(self, offset: int, record: Packed) -> None:
+        self._writer.add_entry(record.entry)
+        self._offsets.append(offset)
+        self._sizes.append(len(record.stored))
+        self._labels.frombytes(record.labels)
+        self._label_counts.append(len(record.labels) // 4)
+        self._header_checksums.append(record.header_checksum)
+        self._image_sizes.extend(record.image_size)
+
+    def finish(self, rec: File, idx: File, digest: bytes) -> None:
+        bounds = self._writer.entry_bounds
+        counts = np.asarray(self._label_counts)
+        # The range records of a face set are no samples.
+        is_sample = np.diff(bounds) > 0 if is_face_set(rec) else np.ones(len(counts), bool)
+        table = record_table(
+            offsets=np.asarray(self._offsets)[is_sample],
+            sizes=np.asarray(self._sizes)[is_sample],
+            labels=Labels(np.asarray(self._labels)[np.repeat(is_sample, counts)], counts[is_sample]),
+            header_checksums=np.asarray(self._header_checksums)[is_sample],
+            idx=idx_stamp(idx),
+            lists_all=True,
+        )
+        common = {
+            "entry_bounds": bounds[np.append(True, is_sample)],
+            "image_sizes": np.asarray(self._image_sizes).reshape(-1, 2)[is_sample],
+        }
+        self._writer.finish(digest, table.facts, table.columns | common)
 
 
 def require_exact(value: float) -> None:
@@ -52,8 +106,26 @@ def require_exact(value: float) -> None:
         if stored != value:
             raise LabelError(
                 f"label {int(value)} would be stored as {stored:.0f}: labels are float32, which holds every "
-                f"integer only up to {_EXACT_LIMIT:,}. Renumber the classes, or split the label in two."
+                f"integer only up to {_EXACT_LIMIT:,}.",
+                remedy="Renumber the classes, or split the label in two.",
             )
+
+
+def record_files(rec_path: str) -> tuple[str, str, str]:
+    """The paths of a .rec file, its .idx and its .seek."""
+    return rec_path, beside(rec_path, ".idx"), beside(rec_path, ".seek")
+
+
+def publish_records(rec_path: str) -> None:
+    """Publish all three files, in an order that never pairs a .rec file with another's .idx."""
+    rec, idx, seek = record_files(rec_path)
+    for path in (rec, idx, seek):
+        with writing(path):
+            _system.require_removable(path)
+    remove(seek)
+    remove(idx)
+    for path in (rec, idx, seek):
+        publish(path)
 
 
 class RecordSink:
@@ -61,12 +133,14 @@ class RecordSink:
 
     def __init__(self, path: str) -> None:
         self.path = path
-        self.count = self.size = 0
+        self.count = 0
+        self.size = 0
+        self.digest = b""  # This is that of the .rec file, once it is finished.
         self._files: list[StagedFile] = []
         try:
             self._files.extend(map(StagedFile, record_files(path)))
             self._rec, self._idx, seek = self._files
-            self._seek = SeekWriter(seek)
+            self._seek = _SeekRows(seek)
         except BaseException:
             self.discard()
             raise
@@ -74,7 +148,7 @@ class RecordSink:
     def append(self, record: Packed) -> None:
         self._rec.write(record.stored)
         self._idx.write(idx_line(record.key, self.size))
-        self._seek.add(self.size, len(record.stored), record.labels, record.entry)
+        self._seek.add(self.size, record)
         self.size += len(record.stored)
         self.count += 1
 
@@ -82,9 +156,8 @@ class RecordSink:
         self._rec.sync()
         self._idx.sync()
         with File(self._rec.partial_path) as rec, File(self._idx.partial_path) as idx:
-            if is_face_set(rec):
-                self._seek.drop_rows_without_entry()
-            self._seek.finish(content_digest(rec), idx_stamp(idx), lists_all=True)
+            self.digest = content_digest(rec)
+            self._seek.finish(rec, idx, self.digest)
         self._files[-1].sync()
 
     def publish(self) -> None:

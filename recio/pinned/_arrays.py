@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import math
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,9 @@ def _need(module: str, purpose: str) -> Any:
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        raise MissingDependencyError(f"{purpose} needs {module}: pip install {module}") from error
+        raise MissingDependencyError(
+            f"{purpose} needs {module}.", remedy=f"Run: pip install {module}"
+        ) from error
 
 
 def check_framework(framework: str, device: Device, dtype: str) -> None:
@@ -35,34 +38,25 @@ def check_framework(framework: str, device: Device, dtype: str) -> None:
         _need("ml_dtypes", f'dtype="bfloat16" in {framework}')
 
 
-def storage_dtype(dtype: str) -> np.dtype[Any]:
-    return np.dtype(np.int16 if dtype == "bfloat16" else dtype)
-
-
-class _Exporter:
-    """What an array holds on to, so that the lease lasts as long as any view."""
-
-    def __init__(self, field: Field, protocol: str) -> None:
-        self.lease = field.lease
-        typestr = storage_dtype(field.dtype).str
-        interface = {
-            "shape": field.shape,
-            "typestr": typestr,
-            "data": (field.address, False),
-            "version": 3,
-        }
-        setattr(self, protocol, interface)
+# NumPy has no bfloat16, so such values are handled as 16-bit integers until they reach a framework.
+STORAGE_DTYPES: dict[str, np.dtype[Any]] = {
+    name: np.dtype("int16" if name == "bfloat16" else name)
+    for name in ("float32", "float16", "bfloat16", "uint8", "int32", "int64")
+}
 
 
 @dataclass(frozen=True, slots=True)
-class Field:
-    """One contiguous array of a batch."""
+class LeasedArray:
+    """One contiguous array of a batch. It starts `offset` bytes into its lease.
+
+    With `channels_last`, `shape` is NHWC and the array is shown as NCHW.
+    """
 
     lease: Lease
     shape: tuple[int, ...]
     dtype: str
-    channels_last: bool = False  # `shape` is NHWC, and the array is shown as NCHW
-    offset: int = 0  # within the lease
+    channels_last: bool = False
+    offset: int = 0
 
     @property
     def address(self) -> int:
@@ -70,31 +64,42 @@ class Field:
 
     @property
     def nbytes(self) -> int:
-        return math.prod(self.shape) * storage_dtype(self.dtype).itemsize
+        return math.prod(self.shape) * STORAGE_DTYPES[self.dtype].itemsize
+
+    def _exporter(self, protocol: str) -> Any:
+        """Return what an array holds on to, so that the lease lasts as long as any view of it."""
+        interface = {
+            "shape": self.shape,
+            "typestr": STORAGE_DTYPES[self.dtype].str,
+            "data": (self.lease.address + self.offset, False),
+            "version": 3,
+        }
+        return SimpleNamespace(lease=self.lease, **{protocol: interface})
 
     def on_host(self) -> NDArray[Any]:
-        """As stored."""
-        return np.asarray(_Exporter(self, "__array_interface__"))
+        """Return the array as it is stored."""
+        return np.asarray(self._exporter("__array_interface__"))
 
     def _in_cupy(self) -> Any:
         cuda, lease = cupy().cuda, self.lease
         memory = cuda.UnownedMemory(self.address, self.nbytes, lease, lease.device.ordinal)
-        return cupy().ndarray(self.shape, storage_dtype(self.dtype), cuda.MemoryPointer(memory, 0))
+        return cupy().ndarray(self.shape, STORAGE_DTYPES[self.dtype], cuda.MemoryPointer(memory, 0))
 
     def array(self, framework: str) -> Any:
-        on_gpu, bfloat16 = self.lease.device.kind == "cuda", self.dtype == "bfloat16"
+        on_gpu = self.lease.device.kind == "cuda"
+        bfloat16 = self.dtype == "bfloat16"
         if framework == "torch":
             import torch
 
             if on_gpu:
                 device = torch.device("cuda", self.lease.device.ordinal)
-                tensor = torch.as_tensor(_Exporter(self, "__cuda_array_interface__"), device=device)
+                tensor = torch.as_tensor(self._exporter("__cuda_array_interface__"), device=device)
             else:
-                tensor = torch.from_numpy(self.on_host())
+                tensor = torch.from_numpy(np.asarray(self._exporter("__array_interface__")))
             tensor = tensor.view(torch.bfloat16) if bfloat16 else tensor
             return tensor.permute(0, 3, 1, 2) if self.channels_last else tensor
 
-        array = self._in_cupy() if on_gpu else self.on_host()
+        array = self._in_cupy() if on_gpu else np.asarray(self._exporter("__array_interface__"))
         viewed_as = _need("ml_dtypes", 'dtype="bfloat16"').bfloat16 if bfloat16 else None
         if framework == "jax":
             return self._in_jax(array, viewed_as)

@@ -23,7 +23,7 @@ def cupy() -> Any:
     try:
         import cupy
     except ImportError as error:
-        raise MissingDependencyError(f"GPU support needs CuPy: {INSTALL_CUPY}") from error
+        raise MissingDependencyError("GPU support needs CuPy.", remedy=f"Run: {INSTALL_CUPY}") from error
     return cupy
 
 
@@ -48,7 +48,7 @@ def check_device(ordinal: int) -> None:
     try:
         cupy()
     except MissingDependencyError as error:
-        message += f" {error}"
+        raise DeviceError(f"{message} {error.cause}", remedy=error.remedy) from None
     raise DeviceError(message)
 
 

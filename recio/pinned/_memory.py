@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
-from recio.pinned._arrays import Field
+from recio.pinned._arrays import LeasedArray
 from recio.pinned._cuda import cupy
 from recio.pinned._devices import Device, activate, current_streams, record_event
 from recio.pinned._pool import Lease, Pool
@@ -25,11 +25,9 @@ def copy_async(target: int, source: int, nbytes: int, stream: Any) -> None:
     runtime.memcpyAsync(target, source, nbytes, runtime.memcpyDefault, stream.ptr)
 
 
-def hand_out(fields: Sequence[Field], ready: Any, framework: str) -> None:
-    """Give fields to the user: their current streams will wait for the event `ready`, if there is one."""
-    device = fields[0].lease.device
-    if device.kind == "cpu":
-        return
+def hand_out(arrays: Sequence[LeasedArray], ready: Any, framework: str) -> None:
+    """Give arrays in CUDA memory to the user, whose current streams will wait for the event `ready` if any."""
+    device = arrays[0].lease.device
     streams = current_streams(device)
     if ready is not None and framework == "jax":  # it has no current stream
         ready.synchronize()
@@ -37,8 +35,8 @@ def hand_out(fields: Sequence[Field], ready: Any, framework: str) -> None:
         with activate(device.ordinal):
             for stream in streams:
                 cupy().cuda.runtime.streamWaitEvent(stream.handle, ready.ptr)
-    for field in fields:
-        field.lease.streams.update(streams)
+    for array in arrays:
+        array.lease.streams.update(streams)
 
 
 class Memory:
@@ -48,10 +46,13 @@ class Memory:
         self._streams: dict[int, Any] = {}
         self._waited_before = {"cuda": 0.0, "pinned": 0.0}  # in pools that are gone
 
-    def lease(self, device: Device, nbytes: int) -> Lease:
+    def pool(self, device: Device, nbytes: int) -> Pool:
         if (device, nbytes) not in self._pools:
             self._pools[device, nbytes] = Pool(device, nbytes, self._spare)
-        return self._pools[device, nbytes].lease()
+        return self._pools[device, nbytes]
+
+    def lease(self, device: Device, nbytes: int) -> Lease:
+        return self.pool(device, nbytes).lease()
 
     def waited_seconds(self, kind: str) -> float:
         """For blocks of this kind of memory to cool."""
@@ -65,25 +66,25 @@ class Memory:
             self._streams[ordinal] = side_stream(ordinal)
         return self._streams[ordinal]
 
-    def copy(self, fields: Sequence[Field], device: Device) -> tuple[list[Field], Any]:
-        """Copies of fields on a device, and the event after which they are ready: None if they are."""
-        source = fields[0].lease.device
+    def copy(self, arrays: Sequence[LeasedArray], device: Device) -> tuple[list[LeasedArray], Any]:
+        """Copies of arrays on a device, and the event after which they are ready: None if they are."""
+        source = arrays[0].lease.device
         leases = {
-            each: self.lease(device, each.nbytes) for each in dict.fromkeys(field.lease for field in fields)
+            each: self.lease(device, each.nbytes) for each in dict.fromkeys(array.lease for array in arrays)
         }
-        copies = [dataclasses.replace(field, lease=leases[field.lease]) for field in fields]
+        copies = [dataclasses.replace(array, lease=leases[array.lease]) for array in arrays]
         if "cuda" not in (source.kind, device.kind):
-            for copy, field in zip(copies, fields, strict=True):
-                copy.on_host()[...] = field.on_host()
+            for copy, array in zip(copies, arrays, strict=True):
+                copy.on_host()[...] = array.on_host()
             return copies, None
         ordinal = (source if source.kind == "cuda" else device).ordinal
         stream = self.copy_stream(ordinal)
         with activate(ordinal):
             if source.kind == "cuda":  # the user's work on it comes first
-                for used in fields[0].lease.streams | current_streams(source):
+                for used in arrays[0].lease.streams | current_streams(source):
                     stream.wait_event(record_event(*used))
-            for copy, field in zip(copies, fields, strict=True):
-                copy_async(copy.address, field.address, field.nbytes, stream)
+            for copy, array in zip(copies, arrays, strict=True):
+                copy_async(copy.address, array.address, array.nbytes, stream)
             ready = record_event(ordinal, stream.ptr)
         for lease in (*leases, *leases.values()):
             lease.keep_until(ready)

@@ -17,7 +17,6 @@ import threading
 import time
 import weakref
 from collections import deque
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -31,11 +30,6 @@ _ALIGNMENT = 64
 
 def _can_call_cuda(device: Device, process: int) -> bool:
     return device.kind != "cpu" and not sys.is_finalizing() and process == os.getpid()
-
-
-def _when_collected(owner: object, action: Callable[..., None], *arguments: object) -> None:
-    """Unlike `__del__`, this keeps events and streams from being destroyed first when `owner` is in a cycle."""
-    weakref.finalize(owner, action, *arguments).atexit = False
 
 
 def _free(device: Device, address: int, events: list[Any], process: int) -> None:
@@ -59,10 +53,17 @@ class _Block:
         runtime = cupy().cuda.runtime
         with activate(device.ordinal), allocating(nbytes, f"a batch on {device}"):
             self.address = runtime.malloc(nbytes) if device.kind == "cuda" else runtime.hostAlloc(nbytes, 0)
-        _when_collected(self, _free, device, self.address, self.events, self.process)
+        # Unlike `__del__`, this keeps the events from being destroyed first when the block is in a cycle.
+        weakref.finalize(self, _free, device, self.address, self.events, self.process).atexit = False
 
 
-def _give_back(block: _Block, streams: Streams, home: weakref.ref[Pool]) -> None:
+# This has, for each running lease, what is needed when it ends. Being kept here, the block's events and the user's
+# streams outlive a lease that is collected in a cycle. `weakref.finalize` would do the same at three times the cost.
+_running_leases: dict[weakref.ref[Lease], tuple[_Block, Streams, weakref.ref[Pool]]] = {}
+
+
+def _give_back(ended: weakref.ref[Lease]) -> None:
+    block, streams, home = _running_leases.pop(ended)
     if streams and _can_call_cuda(block.device, block.process):
         block.events.extend(record_event(*stream) for stream in streams | current_streams(block.device))
     if (pool := home()) and len(pool._returned) < pool._spare:
@@ -79,7 +80,7 @@ class Lease:
         # The user's streams. If there are any, their work and that of the then current ones must finish first.
         self.streams: Streams = {}
         self._events = block.events
-        _when_collected(self, _give_back, block, self.streams, weakref.ref(pool))
+        _running_leases[weakref.ref(self, _give_back)] = block, self.streams, weakref.ref(pool)
 
     def keep_until(self, event: Any) -> None:
         self._events.append(event)
@@ -102,11 +103,14 @@ class Pool:
 
     def lease(self) -> Lease:
         with self._locks.setdefault(os.getpid(), threading.Lock()):
-            block = self._take() or _Block(self.device, max(self.nbytes, 1))
+            if self._returned and not self._returned[0].events:
+                block = self._returned.popleft()
+            else:
+                block = self._take_cooled() or _Block(self.device, max(self.nbytes, 1))
         block.events.clear()
         return Lease(block, self)
 
-    def _take(self) -> _Block | None:
+    def _take_cooled(self) -> _Block | None:
         for place in range(len(self._returned)):
             block = self._returned[place]
             if all(event.done for event in block.events):

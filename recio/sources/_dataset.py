@@ -1,236 +1,265 @@
-"""The samples of one or many .rec files, numbered from 0.
-
-A `Dataset` does not change after it is opened, so any thread or forked child may use it. It owns the
-descriptors that `locate` hands out: keep it alive, and open, for as long as they are being read.
-Native code cannot read the location of a remote sample: `fetch` gives ones that it can.
-"""
+"""`recio.Dataset`: the public face of a catalog."""
 
 from __future__ import annotations
 
-import hashlib
+import operator
 import os
-from bisect import bisect_right
-from collections.abc import Sequence
-from itertools import accumulate
-from typing import TYPE_CHECKING, Literal, cast
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from itertools import groupby
+from typing import Any, Literal, SupportsIndex, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from recio import _system
 from recio._cached import cached_property
-from recio._core import _native
-from recio.errors import LabelError, RecioError, StorageError
-from recio.sources.recordio._format import Record, unpack
-from recio.sources.recordio._labels import Labels
-from recio.sources.recordio._shard import Companion, Shard
-from recio.sources.recordio._survey import peek, read_raw
-from recio.storage._files import Paths, StrPath, UnavailableError, is_url
-from recio.storage._paths import companions, find_rec_files
-from recio.storage._readers import IN_FLIGHT, gather
-from recio.storage._spans import IN_MEMORY, join, move, ranges_of
+from recio._checks import one_of
+from recio.errors import LabelError
+from recio.sources._catalog import Catalog, Reopener
+from recio.sources._formats import FORMATS, find_specs, list_spec, open_sources
+from recio.sources._labels import are_whole
+from recio.sources._reader import CatalogReader
+from recio.sources._sizes import read_image_sizes
+from recio.sources._source import Source
+from recio.storage._files import Paths, StrPath
 
-if TYPE_CHECKING:
-    from recio.storage._disk_cache import CachedFile
-    from recio.storage._remote import RemoteFile
-
-# `struct Location` of native/io/location.hpp
-LOCATION = np.dtype(
-    [
-        ("offset", np.int64),
-        ("seek_offset", np.int64),
-        ("size", np.uint32),
-        ("seek_size", np.uint32),
-        ("fd", np.int32),
-        ("seek_fd", np.int32),
-    ]
-)
-
-# Seek tables are copied up to this many bytes in all, which makes them immune to whatever then
-# happens to the file. Beyond it they are mapped, so that processes share them.
-_COPY_BUDGET = 32 << 20
-_OPENED_AT_ONCE = 16  # remote files
-
-MAX_LABEL_WIDTH = 1 << 20  # in a batch, every row of which gets room for as many
-
-
-def _within_limit(label_width: int, path: str) -> int:
-    if label_width > MAX_LABEL_WIDTH:
-        raise LabelError(
-            f"its first label has {label_width:,} values, and the limit in a batch is {MAX_LABEL_WIDTH:,}. "
-            "Pick one with label_column, or read the records with RecordFile.",
-            path=path,
-        )
-    return label_width
+DatasetPaths: TypeAlias = "StrPath | Dataset | Iterable[StrPath | Dataset]"
 
 
 class Dataset:
-    """`idx` and `seek` are one path for each .rec file, or their folder; False does without them."""
+    """Images with their labels and names, read where they lie: in folders, tar files or .rec files.
+
+    A `Loader` takes a dataset in place of a path. Make one yourself to choose fields, to look at the samples, or to
+    share one scan between loaders. A dataset can be used from several threads, after a fork, and through pickle.
+
+    Args:
+        path: A path, URL, glob, brace pattern or folder. It may also be a list of those, of image files or of
+            datasets, which are joined in order.
+        format: "rec", "folder" or "tar". By default it is recognised from the content.
+        image: The field of a tar's samples that holds the image, such as "jpg" or "left.png". It is needed only
+            where samples have several images.
+        label: The field or the metadata column that holds the label, such as "cls" or "json.class_id". The usual
+            names are found without it.
+        idx: The .idx file of each .rec file, or the folder of them, if they are not beside the data.
+        seek: The seek file of each container, or the folder of them, if they are not in the usual places.
+
+    Example:
+        >>> data = recio.Dataset("photos")
+        >>> data.classes
+        ['cat', 'dog']
+        >>> data.names[0], int(data.labels[0])
+        ('cat/0.jpg', 0)
+        >>> loader = recio.Loader(data, 16, [T.RandomResizedCrop(224)], shuffle=True)
+    """
 
     def __init__(
         self,
-        path: Paths,
-        idx: Paths | Literal[False] | None = None,
-        seek: Paths | Literal[False] | None = None,
+        path: DatasetPaths,
+        *,
+        format: Literal["rec", "folder", "tar"] | None = None,
+        image: str | None = None,
+        label: str | None = None,
+        idx: Paths | None = None,
+        seek: Paths | None = None,
     ) -> None:
-        self.paths = find_rec_files(path)
-        self.shards: list[Shard] = []
-        self._locator = _native.Locator()
-        self._is_closed = False
-        self._copies: dict[int, CachedFile] = {}
-        each = zip(self.paths, self._for_each(idx, ".idx"), self._for_each(seek, ".seek"), strict=True)
-        _system.allow_descriptors(2 * len(self.paths))
-        budget = _COPY_BUDGET
-        try:
-            if all(map(is_url, self.paths)):
-                budget //= len(self.paths)
-                self.shards = gather(lambda paths: Shard(*paths, budget), list(each), _OPENED_AT_ONCE)
-            else:
-                for rec_path, idx_path, seek_path in each:
-                    self.shards.append(shard := Shard(rec_path, idx_path, seek_path, budget))
-                    budget -= shard.seek.copied_bytes if shard.seek else 0
-            for shard in self.shards:
-                shard.add_to(self._locator)
-        except BaseException:
-            self.close()
-            raise
-        self.starts = [0, *accumulate(map(len, self.shards))]  # each file's first index, then the total
-        self.files = [shard.file for shard in self.shards]
-        seek_files = [shard.seek.file for shard in self.shards if shard.seek]
-        self.remote = {
-            file.fd: cast("RemoteFile", file) for file in self.files + seek_files if file.is_remote
-        }
-        self._seek_fds = {file.fd for file in seek_files}
-        self.nbytes = sum(file.size for file in self.files)
-        self.unindexed = [shard.file.path for shard in self.shards if len(shard) and not shard.is_indexed]
-        self.is_face_set = any(shard.is_face_set for shard in self.shards)
+        one_of("format", format, (None, *FORMATS))
+        for name, value in (("image", image), ("label", label)):
+            if value is not None and not (isinstance(value, str) and value):
+                raise TypeError(f"{name}={value!r}: expected the name of a field")
+        items = _items_of(path)
+        if any(isinstance(item, Dataset) for item in items):
+            if any(option is not None for option in (format, image, label, idx, seek)):
+                raise ValueError(
+                    "a Dataset has been opened already, so give format, image, label, idx and seek to it"
+                )
+            self._adopt(_joined(items))
+        else:
+            paths = [item for item in items if isinstance(item, str)]
+            self._adopt(Catalog.open(paths, idx, seek, format=format, image=image, label=label))
 
-    def _for_each(self, given: Paths | Literal[False] | None, suffix: str) -> Sequence[Companion]:
-        if given is None or given is False:
-            return [given] * len(self.paths)
-        return companions(self.paths, given, suffix)
+    @classmethod
+    def from_files(cls, paths: Iterable[StrPath], labels: Iterable[Any] | None = None) -> Dataset:
+        """Make a dataset of image files, in the order given. No file is opened until it is read.
+
+        Args:
+            paths: The files, with any endings.
+            labels: A number, a list of numbers or a class name for each file. Without them, every label is -1.
+
+        Example:
+            >>> data = recio.Dataset.from_files(["photos/cat/0.jpg", "photos/dog/0.jpg"], ["cat", "dog"])
+            >>> data.labels
+            array([0, 1])
+        """
+        if isinstance(paths, str | os.PathLike):
+            raise TypeError(
+                f"paths={paths!r}: expected a list of files. For a folder or a glob, use Dataset(path)."
+            )
+        if labels is not None and (isinstance(paths, Set) or isinstance(labels, Set | Mapping | str)):
+            raise TypeError("paths and labels: expected two lists, so that each label belongs to one file")
+        items = _items_of(paths)
+        files = [item for item in items if isinstance(item, str)]
+        if len(files) < len(items):
+            raise TypeError(
+                "paths: expected a list of files. To join datasets, use Dataset([first, second])."
+            )
+        values = None if labels is None else [_plain(label) for label in _plain(labels)]
+        if values is not None and len(values) != len(files):
+            raise ValueError(f"labels: got {len(values):,} for {len(files):,} files")
+        sources = open_sources([list_spec(files, values)])
+        dataset = cls.__new__(cls)
+        dataset._adopt(Catalog(sources).checked(sources))
+        return dataset
+
+    def _adopt(self, catalog: Catalog) -> None:
+        self._reopener = catalog.reopener
+        self._length = len(catalog)
+        self._open_catalog: Catalog | None = catalog
+
+    @property
+    def _catalog(self) -> Catalog:
+        if (catalog := self._open_catalog) is None:
+            catalog = self._open_catalog = self._reopener.open()
+        return catalog
+
+    @cached_property
+    def _reader(self) -> CatalogReader:
+        return CatalogReader(self._catalog)
+
+    def _release(self) -> None:
+        """Give up every file and mapping. If the dataset is used again, it opens them again."""
+        catalog, self._open_catalog = self._open_catalog, None
+        vars(self).pop("_reader", None)
+        if catalog is not None:
+            catalog.release()
 
     def __len__(self) -> int:
-        return self.starts[-1]
+        return self._length
 
-    def locate(self, indices: NDArray[np.int64]) -> NDArray[np.void]:
-        """A LOCATION for each index."""
-        locator = self._locator
-        if self._is_closed:
-            raise StorageError("the file has been closed.", path=self.paths[0])
-        locations = np.empty(len(indices), LOCATION)
-        shrunk = locator.locate(indices, locations.view(np.uint8))
-        if shrunk >= 0:
-            message = "its seek file was overwritten while in use. Open the dataset again."
-            raise StorageError(message, path=self.paths[shrunk])
-        return locations
+    def __getitem__(self, index: SupportsIndex) -> dict[str, Any]:
+        """Read one sample: a dict of "image", which is the encoded bytes, "label" and "name"."""
+        index = operator.index(index)
+        if not -len(self) <= index < len(self):
+            raise IndexError(f"index {index} is out of range for {len(self)} samples")
+        index %= len(self)
+        catalog = self._catalog
+        sample = self._reader.read_one(index)
+        label = sample.label if catalog.label_column is None else sample.label[[catalog.label_column]]
+        (name,) = catalog.names.of(np.array([index]), np.array([sample.id], np.uint64))
+        if len(label) > 1:
+            return {"image": sample.image, "label": label, "name": name}
+        return {"image": sample.image, "label": _exact(label).item(), "name": name}
 
-    def fetch(self, indices: NDArray[np.int64]) -> tuple[NDArray[np.void], object]:
-        """As `locate`, with remote samples brought into memory. Also returns the owner of that memory."""
-        locations = self.locate(indices)
-        if not self.remote:
-            return locations, self
-        ranges = ranges_of(locations)
-        rows = np.flatnonzero((ranges.fds < IN_MEMORY) & (ranges.sizes > 0))
-        spans, _, span_of = join(ranges.pick(rows))
-        buffers = [np.empty(size, np.uint8) for size in spans.sizes.tolist()]
-        reads = list(zip(spans.fds.tolist(), spans.offsets.tolist(), buffers, strict=True))
-        gather(lambda read: self.download(*read), reads, IN_FLIGHT)
-        shifts = np.array([buffer.ctypes.data for buffer in buffers], np.int64) - spans.offsets
-        move(locations, rows, IN_MEMORY, ranges.offsets[rows] + shifts[span_of])
-        return locations, (self, buffers)
-
-    def download(self, fd: int, offset: int, out: NDArray[np.uint8]) -> None:
-        """Fill `out` from the remote file with this number."""
-        try:
-            (self._copies.get(fd) or self.remote[fd]).read_into(offset, out.data)
-        except StorageError as error:
-            if fd not in self._seek_fds or isinstance(error, UnavailableError):
-                raise
-            out[:] = 0  # zeros fail their checksums, so a .seek file that is gone only costs speed
-
-    def cache_on_disk(self, folder: StrPath | None, limit_bytes: int | None) -> None:
-        """Keep what `download` brings. Call it before the dataset is shared."""
-        if self.remote:
-            from recio.storage._disk_cache import DiskCache
-
-            copies = DiskCache(folder, limit_bytes).open(list(self.remote.values()))
-            self._copies = {copy.remote.fd: copy for copy in copies}
-
-    def prefer_copies(self, locations: NDArray[np.void]) -> None:
-        """Point those remote locations that the disk cache holds at it."""
-        if not self._copies:
-            return
-        fds, offsets, sizes = ranges_of(locations)
-        rows = np.flatnonzero((fds < IN_MEMORY) & (sizes > 0))
-        rows = rows[np.argsort(fds[rows])]
-        for same in np.split(rows, np.flatnonzero(np.diff(fds[rows])) + 1) if len(rows) else ():
-            if copy := self._copies.get(int(fds[same[0]])):
-                held = same[copy.holds(offsets[same], sizes[same])]
-                move(locations, held, copy.fd, offsets[held] + copy.start)
-
-    def stamps(self) -> list[tuple[int, int]]:
-        """Each .rec file's present size and time of change. All must be local."""
-        return [
-            (status.st_size, status.st_mtime_ns) for status in (file.call(os.fstat) for file in self.files)
-        ]
-
-    def _find(self, index: int) -> tuple[Shard, int, int]:
-        shards = self.shards  # before `locate` checks that another thread has not closed them
-        offset, _, size, *_ = self.locate(np.array([index], np.int64)).item()
-        return shards[bisect_right(self.starts, index) - 1], offset, size
-
-    def describe(self, index: int) -> tuple[str, int]:
-        """The path and the byte offset of a sample."""
-        shard, offset, _ = self._find(index)
-        return shard.file.path, offset
-
-    def record(self, index: int) -> Record:
-        shard, offset, size = self._find(index)
-        try:
-            return unpack(read_raw(shard.file, offset, size)[0])
-        except RecioError as error:
-            error.path, error.record, error.offset = shard.file.path, index, offset
-            raise
-
-    def _open_shards(self) -> list[Shard]:
-        """The shards, after the checks of `locate`: their tables are safe to touch."""
-        shards = self.shards
-        self.locate(np.unique(self.starts)[:-1].astype(np.int64))
-        return shards
-
-    def labels(self) -> Labels:
-        """Without a .seek file, this reads every record's header."""
-        return Labels.join(shard.labels() for shard in self._open_shards())
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        return map(self.__getitem__, range(len(self)))
 
     @cached_property
-    def label_width(self) -> int:
-        """Of the first sample that can be read; 1 for a scalar."""
-        for shard in self._open_shards():
-            for probes in (1, 64):
-                counts = peek(shard.file, shard.offsets[:probes]).label_counts
-                if counts.any():
-                    return _within_limit(int(counts[counts > 0][0]), shard.file.path)
-        return 1
+    def names(self) -> list[str]:
+        """Each sample's path below its folder, its tar key, the name of the file that was packed, or else its id."""
+        return [name for source in self._catalog.sources for name in source.names()]
 
     @cached_property
-    def fingerprint(self) -> str:
-        """Differs when the samples do. Paths, and the presence of a .seek file, play no part."""
-        digest = hashlib.blake2b(digest_size=8)
-        for shard in self._open_shards():
-            digest.update(shard.digest + f"{len(shard)},{_native.crc32c(shard.offsets)};".encode())
-        return digest.hexdigest()
+    def labels(self) -> NDArray[Any]:
+        """Every label, read-only: shape (N,), or (N, width) for vectors. A sample without one has -1.
 
-    def close(self) -> None:
-        self._is_closed = True
-        for shard in self.shards:
-            shard.close()
-        for copy in self._copies.values():
-            copy.close()
-        self.shards, self._locator = [], _native.Locator()  # their tables may map the .seek files
+        They are int64 if all are whole numbers. For a .rec file this reads every record's header, once.
+        """
+        return _read_only(_exact(label_array(self._catalog, self._reader)))
 
-    def __enter__(self) -> Dataset:
-        return self
+    @property
+    def classes(self) -> list[str] | None:
+        """The name of each label, or None if the data does not name its classes."""
+        classes = self._catalog.classes
+        return None if classes is None else list(classes)
 
-    def __exit__(self, *exception: object) -> None:
-        self.close()
+    @cached_property
+    def sizes(self) -> NDArray[np.int64]:
+        """Each image's height and width as it is stored, read-only: shape (N, 2). An unreadable image has zeros.
+
+        They come from the seek file. Without one, every image's header is read, once.
+        """
+        return _read_only(read_image_sizes(self._catalog).astype(np.int64))
+
+    def __getstate__(self) -> dict[str, Any]:
+        # What a subclass has added travels along. The files are opened again.
+        left_out = ("_open_catalog", "_reader", "names", "labels", "sizes")
+        return {name: value for name, value in vars(self).items() if name not in left_out}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        reopener: Reopener = state["_reopener"]
+        self._open_catalog = reopener.open()
+
+    def __repr__(self) -> str:
+        specs = self._reopener.specs
+        more = f" and {len(specs) - 1:,} more" if len(specs) > 1 else ""
+        return f"<Dataset {specs[0].path!r}{more}: {len(self):,} samples>"
+
+
+def as_dataset(path: DatasetPaths, idx: Paths | None, seek: Paths | None) -> Dataset:
+    """Return the dataset that was given, or else open one."""
+    if isinstance(path, Dataset) and idx is None and seek is None:
+        return path
+    return Dataset(path, idx=idx, seek=seek)
+
+
+def _items_of(path: DatasetPaths) -> list[str | Dataset]:
+    """A set has no order that all processes agree on, so it is sorted."""
+    if isinstance(path, str | bytes | os.PathLike | Dataset) or not isinstance(path, Iterable):
+        given: Sequence[object] = [path]
+    else:
+        given = sorted(path, key=str) if isinstance(path, Set) else list(path)
+    if not given:
+        raise ValueError("path=[]: expected at least one file or folder")
+    items: list[str | Dataset] = []
+    for item in given:
+        if not isinstance(item, str | os.PathLike | Dataset):
+            raise TypeError(f"path: expected a path or a recio.Dataset, but got {type(item).__name__}")
+        items.append(item if isinstance(item, Dataset) else os.fspath(item))
+    return items
+
+
+def _joined(items: list[str | Dataset]) -> Catalog:
+    sources: list[Source] = []
+    new_sources: list[Source] = []
+    for are_datasets, group in groupby(items, lambda item: isinstance(item, Dataset)):
+        if are_datasets:
+            sources += [
+                source for item in group if isinstance(item, Dataset) for source in item._catalog.sources
+            ]
+        else:
+            opened = open_sources(find_specs([item for item in group if isinstance(item, str)]))
+            sources += opened
+            new_sources += opened
+    return Catalog(sources).checked(new_sources)
+
+
+def _plain(value: Any) -> Any:
+    """Turn an array, a tensor or a tuple into Python's own numbers and lists."""
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    return list(value) if isinstance(value, tuple) else value
+
+
+def _exact(labels: NDArray[Any]) -> NDArray[Any]:
+    return labels.astype(np.int64) if are_whole(labels).all() else labels
+
+
+def _read_only(array: NDArray[Any]) -> NDArray[Any]:
+    array.flags.writeable = False
+    return array
+
+
+def label_array(catalog: Catalog, reader: CatalogReader) -> NDArray[Any]:
+    """Return every label as one new array, in its stored type. A face set gives its classes."""
+    labels = catalog.labels()
+    if not labels.counts.all():
+        reader.read_one(int(labels.counts.argmin()))  # This raises what is wrong with that sample.
+    if catalog.label_column == 0 or labels.width == 1:
+        return np.ascontiguousarray(labels.first_column())
+    if labels.width:
+        return labels.values.reshape(-1, labels.width)
+    other = int(np.argmax(labels.counts != labels.counts[0]))
+    cause = (
+        f"it has {labels.counts[other]} label values and record 0 has {labels.counts[0]}, so the labels do not "
+        "form an array."
+    )
+    raise catalog.place_error(LabelError(cause, remedy="Read each sample's own label."), other)

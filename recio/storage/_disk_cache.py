@@ -20,7 +20,6 @@ import struct
 import threading
 import time
 import warnings
-import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import groupby
@@ -31,7 +30,7 @@ from numpy.typing import NDArray
 from recio import _system
 from recio._core._native import crc32c
 from recio.errors import RecioWarning
-from recio.storage._files import StrPath, cache_folder, storage_error
+from recio.storage._files import Descriptor, StrPath, cache_folder, storage_error
 from recio.storage._readers import pause
 from recio.storage._remote import RemoteFile
 
@@ -151,8 +150,7 @@ class CachedFile:
         name = hashlib.blake2b(repr((remote.path, remote.size, remote.version)).encode(), digest_size=16)
         path = os.path.join(cache.folder, name.hexdigest() + _SUFFIX)
         self.fd = _system.open_to_update(path)
-        self.close = weakref.finalize(self, os.close, self.fd)
-        self.close.atexit = False
+        self.descriptor = Descriptor(self.fd)
         _system.lock_shared(self.fd)
         os.utime(path)
         self._verified = np.zeros(-(-remote.size // CHUNK), bool)

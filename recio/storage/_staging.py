@@ -14,7 +14,6 @@ from contextlib import suppress
 from recio import _system
 from recio.errors import StorageError
 from recio.storage._files import PARTIAL, storage_error, writing
-from recio.storage._paths import beside
 
 
 class StagedFile:
@@ -43,7 +42,7 @@ class StagedFile:
                 and os.path.samestat(os.fstat(fd), os.stat(self.partial_path))
             ):
                 raise StorageError(
-                    "another writer is making this file. Wait for it, or stop it.", path=self.path
+                    "another writer is making this file.", path=self.path, remedy="Wait for it, or stop it."
                 )
             os.ftruncate(fd, 0)
         except BaseException:
@@ -99,20 +98,3 @@ def publish(path: str) -> None:
 def remove(path: str) -> None:
     with writing(path), suppress(FileNotFoundError):
         _system.remove(path)
-
-
-def record_files(rec_path: str) -> tuple[str, str, str]:
-    """The paths of a .rec file, its .idx and its .seek."""
-    return rec_path, beside(rec_path, ".idx"), beside(rec_path, ".seek")
-
-
-def publish_records(rec_path: str) -> None:
-    """Publish all three files, in an order that never pairs a .rec file with another's .idx."""
-    rec, idx, seek = record_files(rec_path)
-    for path in (rec, idx, seek):
-        with writing(path):
-            _system.require_removable(path)
-    remove(seek)
-    remove(idx)
-    for path in (rec, idx, seek):
-        publish(path)

@@ -49,10 +49,6 @@ class CompiledTransforms:
         """The width of the soft labels, or 0 if batches are not mixed."""
         return self.mixers[0][1].num_classes if self.mixers else 0
 
-    @property
-    def calls_python(self) -> bool:
-        return any(step.function is not None for view in self.views for step in view.steps)
-
 
 def compile_transform(transform: object, channels: int, floats: bool) -> CompiledTransforms:
     """Compile what a user passed as `transform`, for batches of floats or else of uint8."""

@@ -2,7 +2,6 @@
 
 import os
 
-import numpy as np
 import pytest
 from cli.commands import recio, snapshot
 from records.recfiles import (
@@ -16,9 +15,9 @@ from records.recfiles import (
     write_pictures,
     write_rec,
 )
+from tables import places
 
 from recio import RecordFile
-from recio.sources._dataset import Dataset
 
 
 @pytest.fixture
@@ -79,7 +78,7 @@ def test_a_flipped_bit_is_found_through_the_seek_file(path, count):
 def test_a_damaged_or_foreign_seek_file_condemns_no_record(path):
     write_pictures(path)
     recio("index", path)
-    flip_bit(path.with_suffix(".seek"), int(Dataset(path).locate(np.array([3]))["seek_offset"][0]) + 4)
+    flip_bit(path.with_suffix(".seek"), places(path)[3].entry_offset + 4)
     assert "seek file is damaged" in recio("check", path).err
 
     write_pictures(path, first_seed=50)

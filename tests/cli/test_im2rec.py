@@ -117,7 +117,9 @@ def test_a_folder_is_packed_unchanged_with_its_class_names(tree):
     assert {record.data: record.label for record in records} == tree
     assert records.labels.tolist() != sorted(records.labels)
     assert Path("out/train.classes.txt").read_text() == "cat\ndog\nemu\n"
-    assert sorted(os.listdir("out")) == ["train.classes.txt", "train.idx", "train.rec", "train.seek"]
+    assert sorted(os.listdir("out")) == [
+        f"train.{ending}" for ending in ("classes.txt", "idx", "names.json", "rec", "seek")
+    ]
     assert result.err == "skipped images/loose.jpg: it is in no class's folder.\n"
 
 

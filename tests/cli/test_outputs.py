@@ -17,6 +17,7 @@ from records.recfiles import (
     write_pictures,
     write_rec,
 )
+from tables import is_indexed
 
 from recio import RecordFile
 from recio.packing import _images
@@ -146,7 +147,7 @@ def test_a_killed_command_leaves_earlier_output_and_the_next_run_works(job, name
     assert os.path.exists(partial) == is_killed
     run(again, status=0)
     assert not list(Path().glob("*.partial"))
-    assert not RecordFile("a.rec")._dataset.unindexed
+    assert is_indexed("a.rec")
 
 
 def test_an_interrupt_does_not_mix_new_shards_with_old_ones(monkeypatch):

@@ -18,10 +18,10 @@ from records.recfiles import (
     write_pictures,
     write_rec,
 )
+from tables import is_indexed
 
 from recio.cli._recio import main
 from recio.packing import _index
-from recio.sources._dataset import Dataset
 
 
 @pytest.fixture
@@ -39,7 +39,7 @@ def test_index_writes_the_same_bytes_anywhere_on_any_threads(path, tmp_path):
     made = [tmp_path / name for name in ("train.seek", "other.seek", "folder/train.seek")]
     assert len({file.read_bytes() for file in made}) == 1
     made[0].unlink()
-    assert [bool(Dataset(path, seek=seek).unindexed) for seek in (None, made[1], made[2].parent)] == [1, 0, 0]
+    assert [is_indexed(path, seek) for seek in (None, made[1], made[2].parent)] == [False, True, True]
 
 
 def test_a_read_only_dataset_is_indexed_into_the_cache(path, tmp_path, monkeypatch):
@@ -53,7 +53,7 @@ def test_a_read_only_dataset_is_indexed_into_the_cache(path, tmp_path, monkeypat
 
     assert str(tmp_path / "cache/recio") in recio("index", path).out
     assert not path.with_suffix(".seek").exists()
-    assert not Dataset(path).unindexed
+    assert is_indexed(path)
 
 
 def test_rec2idx_numbers_records_of_any_kind(shared, tmp_path):

@@ -10,11 +10,11 @@ import numpy as np
 import pytest
 from decoders import read_with
 from images import SUBSAMPLINGS, encode, jpeg, jpegs, picture, pillow, read_epoch, write_rec
+from tables import places
 
 import recio
 from recio import transforms as T
 from recio._core import _native as records_native
-from recio.sources._dataset import Dataset
 
 pytestmark = pytest.mark.parametrize("decoder", decoders.BEST_AND_KERNELS)
 CROP = T.RandomResizedCrop(32)
@@ -24,11 +24,6 @@ CROP = T.RandomResizedCrop(32)
 def rec(tmp_path):
     """Small records, which are read whole, and large ones, of which the GPU's workers read only parts."""
     return write_rec(tmp_path / "a.rec", [*jpegs(10), *jpegs(10, 400, 450)])
-
-
-def locations(path):
-    with Dataset(path) as dataset:
-        return dataset.locate(np.arange(len(dataset)))
 
 
 def overwrite(path, offset, data):
@@ -72,9 +67,9 @@ def test_a_flipped_bit_anywhere_in_the_seek_file_changes_no_pixel(decoder, rec):
 
 def test_entries_of_the_wrong_records_change_no_pixel(decoder, tmp_path):
     path = write_rec(tmp_path / "a.rec", [jpeg(400, 400, seed, "444") for seed in range(2)])
-    expected, (first, second), seek = read_epoch(path, CROP), locations(path), path.with_suffix(".seek")
-    entry = seek.read_bytes()[second["seek_offset"] :][: second["seek_size"]]
-    overwrite(seek, first["seek_offset"], entry)
+    expected, (first, second), seek = read_epoch(path, CROP), places(path), path.with_suffix(".seek")
+    entry = seek.read_bytes()[second.entry_offset :][: second.entry_size]
+    overwrite(seek, first.entry_offset, entry)
     with pytest.warns(recio.RecioWarning, match="do not match"):
         np.testing.assert_array_equal(read_with(decoder, path, CROP).images, expected.images)
 
@@ -82,12 +77,12 @@ def test_entries_of_the_wrong_records_change_no_pixel(decoder, tmp_path):
 def test_forged_seek_points_stay_within_bounds(decoder, rec):
     """With a right checksum nothing can vouch for the pixels, but every row is still delivered."""
     seek, rng = rec.with_suffix(".seek"), np.random.default_rng(0)
-    for where in locations(rec):
-        entry = np.frombuffer(seek.read_bytes(), np.uint8, where["seek_size"], where["seek_offset"]).copy()
+    for where in places(rec):
+        entry = np.frombuffer(seek.read_bytes(), np.uint8, where.entry_size, where.entry_offset).copy()
         entry[rng.integers(24, len(entry), 30)] = rng.integers(0, 256, 30)
         overwrite(
             seek,
-            where["seek_offset"],
+            where.entry_offset,
             struct.pack("<I", records_native.crc32c(entry[4:])) + entry[4:].tobytes(),
         )
     assert outcome(decoder, rec, CROP)[0] == list(range(20))
@@ -99,8 +94,8 @@ def test_forged_seek_points_stay_within_bounds(decoder, rec):
 def test_records_damaged_after_indexing_give_what_they_give_without_an_index(decoder, damage, tmp_path):
     images = [jpeg(400, 300, i, SUBSAMPLINGS[i % 5], 95, restart=i % 2 * 7) for i in range(10)]
     path, rng = write_rec(tmp_path / "a.rec", images), np.random.default_rng(len(damage))
-    for where in locations(path)[1:-1]:
-        overwrite(path, where["offset"] + rng.integers(5000, where["size"] - 5000), damage)
+    for where in places(path)[1:-1]:
+        overwrite(path, where.offset + rng.integers(5000, where.size - 5000), damage)
     actual = outcome(decoder, path, None)
     path.with_suffix(".seek").unlink()
     assert actual == outcome("portable", path, None)
@@ -145,7 +140,7 @@ def test_bad_image_is_named_even_if_the_crop_is_intact(decoder, indexed, bad, ca
     with pytest.raises(recio.DecodeError, match=cause) as caught:
         read_with(decoder, path, T.CenterCrop(8))
     assert (caught.value.path, caught.value.record) == (str(path), 1)
-    assert caught.value.offset == locations(path)["offset"][1]
+    assert caught.value.offset == places(path)[1].offset
     assert "on_error" in str(caught.value)
 
 

@@ -5,6 +5,7 @@ import itertools
 import subprocess
 import sys
 import threading
+import weakref
 
 import decoders
 import numpy as np
@@ -14,11 +15,14 @@ from images import SUBSAMPLINGS, encode, jpeg, picture, pillow, read_epoch, writ
 from PIL import Image, ImageOps
 
 import recio
+from recio import _system
 from recio import transforms as T
 from recio._core import _native
 from recio.decode._single import decode_jpeg
-from recio.sources._seek import NO_IDX, SeekWriter, content_digest
-from recio.sources.recordio._format import pack_header
+from recio.sources._labels import Labels
+from recio.sources._seek import content_digest
+from recio.sources._table_file import TableWriter
+from recio.sources.recordio._source import NO_IDX, record_table
 from recio.storage._files import File
 
 
@@ -44,7 +48,7 @@ def long_scans():
 def test_long_scans_give_pillows_pixels_and_the_same_seek_points_everywhere():
     for data in long_scans():
         np.testing.assert_array_equal(decode_jpeg(data), pillow(data))
-        entries = {_native.seek_entry(pack_header(0, 0) + data, name) for name in decoders.INSTRUCTION_SETS}
+        entries = {_native.seek_entry(data, name) for name in decoders.INSTRUCTION_SETS}
         assert len(entries) == 1
 
 
@@ -112,14 +116,14 @@ def test_files_stay_open_under_a_worker_that_outlasts_its_abandoned_epoch(tmp_pa
 
     path = write_rec(tmp_path / "a.rec", [jpeg(8, 8)] * 8)
     loader = recio.Loader(path, 2, [T.Lambda(stall), T.Resize((4, 4))], threads=1)
-    file = loader._dataset.files[0]
+    descriptor = weakref.ref(loader.dataset._catalog.sources[0].file.descriptor)
     try:
         for _ in loader:
             assert stuck.wait(30)
             break
         gc.collect()
         loader.close()
-        assert file.read(0, 4) == path.read_bytes()[:4]
+        assert _system.pread(descriptor().fd, 4, 0) == path.read_bytes()[:4]
     finally:
         release.set()
 
@@ -128,9 +132,12 @@ def test_a_seek_file_that_lists_a_record_larger_than_the_rec_is_ignored(tmp_path
     path = write_rec(tmp_path / "a.rec", [jpeg(8, 8)])
     path.with_suffix(".idx").unlink()
     with File(path) as rec, path.with_suffix(".seek").open("wb") as sink:
-        forged = SeekWriter(sink)
-        forged.add(0, 3 << 30, bytes(4), bytes(24))
-        forged.finish(content_digest(rec), NO_IDX, lists_all=True)
+        forged = TableWriter(sink)
+        forged.add_entry(bytes(24))
+        sizes, labels = np.array([3 << 30], np.uint32), Labels.of_array(np.zeros(1, np.float32))
+        table = record_table(np.zeros(1, np.int64), sizes, labels, sizes, NO_IDX, lists_all=True)
+        common = {"entry_bounds": forged.entry_bounds, "image_sizes": np.zeros((1, 2), np.uint32)}
+        forged.finish(content_digest(rec), table.facts, table.columns | common)
 
     with pytest.warns(recio.RecioWarning, match="seek file is damaged"):
         assert recio.RecordFile(path)[0].data == jpeg(8, 8)

@@ -163,7 +163,7 @@ def test_exif_orientation_is_applied_only_on_request(decoder, format, tmp_path):
 
 def test_seek_entries_are_the_same_on_every_instruction_set():
     for data in jpegs(20):
-        entries = {_native.seek_entry(bytes(24) + data, name) for name in decoders.INSTRUCTION_SETS}
+        entries = {_native.seek_entry(data, name) for name in decoders.INSTRUCTION_SETS}
         assert len(entries) == 1
         assert len(entries.pop()) > 24
 

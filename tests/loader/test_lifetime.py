@@ -128,7 +128,7 @@ for threads in (1, 3):
 
 def test_a_collection_may_close_readers_at_any_line_of_a_readers_pause(rec):
     code = """
-from recio.records._readers import Readers, pause
+from recio.storage._readers import Readers, pause
 
 def task(readers, lines):
     def trace(frame, event, argument):
@@ -224,7 +224,7 @@ list(loader(T.Lambda(lambda image, rng: image), exif=True))
     assert run(code, rec) == (0, "", "")
 
 
-@pytest.mark.parametrize("epochs", [1, 3], ids=["one pass", "with head starts"])
+@pytest.mark.parametrize("epochs", [1, 3], ids=["one pass", "several epochs"])
 def test_ctrl_c_at_any_line_leaves_no_thread_and_a_working_loader(rec, epochs):
     code = """
 def trace(frame, event, argument):

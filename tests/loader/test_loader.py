@@ -297,7 +297,7 @@ def test_bad_arguments_are_refused_at_construction(rec, options, error, message)
 def test_a_gpu_without_cupy_says_how_to_install_it(rec):
     code = "import sys; sys.modules['cupy'] = None; import recio; recio.Loader(sys.argv[1], 1, device='cuda')"
     assert (
-        "invalid device ordinal 0: found 0 CUDA devices. GPU support needs CuPy: pip install"
+        "invalid device ordinal 0: found 0 CUDA devices. GPU support needs CuPy. Run: pip install"
         in python(code, rec).stderr
     )
 
@@ -305,7 +305,7 @@ def test_a_gpu_without_cupy_says_how_to_install_it(rec):
 def test_a_dropped_epoch_is_not_kept_as_idle_memory(rec):
     loader = recio.Loader(rec, 1, AUGMENT)
     assert len(list(loader)) == 61
-    assert max(len(pool._returned) for pool in loader._memory._pools.values()) <= 8
+    assert max(len(pool._returned) for pool in loader._engine.destination.memory._pools.values()) <= 8
 
 
 def test_batches_and_loaders_refuse_what_would_silently_lose_their_memory(rec):

@@ -5,8 +5,8 @@ from epochs import small_loader, small_rec
 from images import encode, jpeg, picture, write_rec
 
 import recio
-from recio.decode._workers import Counters
-from recio.loader._stats import Meter
+from recio.decode._meter import Meter
+from recio.loader._stats import report
 
 
 @pytest.fixture(scope="module")
@@ -84,13 +84,14 @@ def test_the_advice_for_slow_decoding_names_its_cause(tmp_path, progressive, has
 
 def ten_seconds(read=0.1, held_back=0.0, copy=0.0, could_use_gpu=False, **waits):
     """The report on 10,000 photos, of whose 10 s the loader took 9 and one thread was busy for 8."""
-    meter = Meter()
-    meter.count_batch(10_000, 9.0)
-    meter.count_job(Counters(10_000, bytes_read=10**9, read_ns=int(read * 1e9), busy_ns=8 * 10**9))
-    meter.consumer_seconds = 1.0
+    meter = Meter(images=10_000, batches=1, loader_seconds=9.0, consumer_seconds=1.0)
+    meter.workers.from_seek_points = 10_000
+    meter.workers.bytes_read = 10**9
+    meter.workers.read_ns = int(read * 1e9)
+    meter.workers.busy_ns = 8 * 10**9
     for name, seconds in waits.items():
         setattr(meter, f"{name}_wait_seconds", seconds)
-    return meter.report(held_back, copy, could_use_gpu)
+    return report(meter, (), held_back, copy, could_use_gpu)
 
 
 @pytest.mark.parametrize(
@@ -122,5 +123,5 @@ def test_a_slow_model_stays_the_bottleneck_after_closing(tmp_path):
             torch.cuda._sleep(50_000_000)
         stats = loader.stats()
     assert stats.wait_seconds < stats.seconds
-    assert loader._memory.waited_seconds("cuda") > 0
+    assert loader._engine.destination.memory.waited_seconds("cuda") > 0
     assert loader.stats() == stats

@@ -155,7 +155,7 @@ def test_bad_records_are_named_and_bad_images_can_be_skipped(make):
 
 def test_an_error_leaves_the_files_to_close_without_a_collection(make):
     iterator = make([(3, scene())])
-    dataset = weakref.ref(iterator._batches._dataset)
+    dataset = weakref.ref(iterator._batches._reader.catalog)
     gc.disable()
     try:
         with contextlib.suppress(recio.LabelError):

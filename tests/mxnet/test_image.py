@@ -167,7 +167,7 @@ def test_gluon_items_follow_the_lines_of_the_index(tmp_path):
 def test_gluon_names_a_record_without_an_image(tmp_path):
     write_faces(tmp_path / "faces.rec")
 
-    with pytest.raises(mx.MXNetError, match=r"faces\.rec, record 8: the record holds no image"):
+    with pytest.raises(mx.MXNetError, match=r"faces\.rec, record 8: the sample holds no image"):
         ImageRecordDataset(tmp_path / "faces.rec")[-1]
 
 

@@ -56,7 +56,7 @@ def test_other_names_say_that_only_the_data_api_is_here(name):
 
     with pytest.raises(AttributeError, match="recio replaces only MXNet's data API"):
         eval(f"mx.{name}")
-    with pytest.raises(ImportError, match="recio replaces only MXNet's data API"):
+    with pytest.raises(ImportError, match=f"cannot import name '{last}'"):
         exec(f"from {module} import {last}")
 
 

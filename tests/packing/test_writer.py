@@ -6,10 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from records.recfiles import MAGIC, disk_full_after, picture, write_pictures
+from tables import index
 
 from recio import RecordFile, RecordWriter
 from recio.errors import LabelError, RecioWarning, StorageError
-from recio.packing._index import write_seek
 from recio.sources._dataset import Dataset
 
 
@@ -25,7 +25,7 @@ def contents(folder):
 def test_the_three_files_equal_those_made_by_hand_and_indexed(tmp_path):
     (tmp_path / "hand").mkdir()
     write_pictures(tmp_path / "hand/a.rec")
-    write_seek(str(tmp_path / "hand/a.rec"), threads=3)
+    index(tmp_path / "hand/a.rec", threads=3)
 
     with RecordWriter(tmp_path / "new/a.rec") as writer:
         for i in range(12):
@@ -52,7 +52,7 @@ def test_a_written_face_set_has_the_same_samples_with_its_seek_file(path):
         writer.write(picture(2), 0)
         writer.write(b"", [1, 3])
     written = path.with_suffix(".seek").read_bytes()
-    write_seek(str(path), threads=1)
+    index(path, threads=1)
 
     assert [record.id for record in RecordFile(path)] == [1, 2]
     assert path.with_suffix(".seek").read_bytes() == written

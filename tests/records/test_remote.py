@@ -335,7 +335,7 @@ def test_threads_forks_and_pickles_read_the_right_bytes(rec, s3):
     records = recio.RecordFile(s3.upload(rec, "shared"))
 
     def in_child():
-        records._dataset.files[0]._signed = "", 0.0  # as when the link has grown old
+        records._reader.catalog.sources[0].file._signed = "", 0.0  # as when the link has grown old
         os._exit(int([record.data for record in records] != PAYLOADS))
 
     children = [multiprocessing.get_context("fork").Process(target=in_child, daemon=True) for _ in range(2)]
@@ -353,7 +353,9 @@ def test_threads_forks_and_pickles_read_the_right_bytes(rec, s3):
 def test_closing_releases_the_connections(rec, web):
     gc.collect()
     records = recio.RecordFile(f"{web.url}/train.rec")
-    idle = records._dataset.files[0]._connections._idle[os.getpid(), "http", urlsplit(web.url).netloc]
+    idle = records._reader.catalog.sources[0].file._connections._idle[
+        os.getpid(), "http", urlsplit(web.url).netloc
+    ]
     assert any(connection.sock for connection in idle)
 
     records.close()

@@ -71,15 +71,15 @@ def test_the_checksums_agree():
 
 
 @pytest.mark.parametrize("path", [CLASSES, BOXES])
-def test_what_is_written_as_version_1_has_the_same_bytes(path, tmp_path):
+def test_the_same_records_are_written_as_the_same_bytes(path, tmp_path):
     with recio.RecordWriter(tmp_path / path.name) as writer:
         for record in recio.RecordFile(path):
             writer.write(record.data, record.label, record.id)
-    command("index", path, "-o", tmp_path / "indexed.seek")
 
-    for stored in FOLDER.glob(f"{path.stem}.*"):
-        assert (tmp_path / stored.name).read_bytes() == stored.read_bytes()
-    assert (tmp_path / "indexed.seek").read_bytes() == path.with_suffix(".seek").read_bytes()
+    for suffix in (".rec", ".idx"):
+        assert (tmp_path / path.name).with_suffix(suffix).read_bytes() == path.with_suffix(
+            suffix
+        ).read_bytes()
 
 
 @pytest.mark.parametrize("size", [131_072, 131_073, 1_000_003])
@@ -96,7 +96,7 @@ def test_the_digest_is_the_manuals(tmp_path, size):
 @pytest.mark.parametrize("is_shorter", [False, True])
 def test_a_later_version_is_named_and_left_alone_and_changes_no_pixel(copy, is_shorter):
     seek = copy.with_suffix(".seek")
-    overwrite(seek, 8, struct.pack("<I", 2))
+    overwrite(seek, 8, struct.pack("<I", 3))
     if is_shorter:  # than the header of version 1
         os.truncate(seek, 12)
     before = seek.read_bytes()
@@ -105,9 +105,9 @@ def test_a_later_version_is_named_and_left_alone_and_changes_no_pixel(copy, is_s
         epoch = read_epoch(copy)
     checked = command("check", copy)
 
-    assert "has version 2, which takes a later release" in str(caught[0].message)
+    assert "has version 3, which takes a later release" in str(caught[0].message)
     assert (digest_of(epoch.images), epoch.stats.from_seek_points) == (PIXELS, 0)
-    assert "version 2" in checked.err
+    assert "version 3" in checked.err
     assert seek.read_bytes() == before
 
 

@@ -6,10 +6,19 @@
 #include "storage/system.hpp"
 
 namespace recio {
+namespace {
 
-void Counters::operator+=(const Counters& other) {
-    from_seek_points += other.from_seek_points, walked += other.walked, general += other.general, stale += other.stale;
-    bytes_read += other.bytes_read, read_ns += other.read_ns, busy_ns += other.busy_ns;
+constexpr int kMostRowsInClaim = 16;
+
+}  // namespace
+
+void Counters::add(const Counters& other) {
+    from_seek_points += other.from_seek_points;
+    without_seek_points += other.without_seek_points;
+    from_pillow += other.from_pillow;
+    bytes_read += other.bytes_read;
+    read_ns += other.read_ns;
+    busy_ns += other.busy_ns;
 }
 
 std::vector<Format> DecodeSpec::formats() const {
@@ -25,28 +34,19 @@ Queue::~Queue() {
     if (process_id() != process_) static_cast<void>(shared_.release());
 }
 
-void Queue::submit(std::shared_ptr<Job> job, bool urgent) {
-    bool idle;
-    {
-        const std::lock_guard lock(shared_->mutex);
-        idle = shared_->jobs.empty();
-        shared_->jobs.insert(urgent ? shared_->jobs.begin() : shared_->jobs.end(), std::move(job));
-    }
-    if (idle) shared_->work.notify_one();  // each worker wakes the next, which keeps that cost off the consumer
+void Queue::submit(std::shared_ptr<Job> job, bool is_urgent) {
+    std::unique_lock lock(shared_->mutex);
+    const bool was_idle = shared_->jobs.empty();
+    shared_->jobs.insert(is_urgent ? shared_->jobs.begin() : shared_->jobs.end(), std::move(job));
+    lock.unlock();
+    // Each worker wakes the next one, which keeps that cost off the consumer's thread.
+    if (was_idle) shared_->has_work.notify_one();
 }
 
 bool Queue::wait(const Job& job, double seconds) {
     std::unique_lock lock(shared_->mutex);
-    shared_->progress.wait_for(lock, std::chrono::duration<double>(seconds), [&] { return job.done || stopped_; });
+    shared_->has_finished.wait_for(lock, std::chrono::duration<double>(seconds), [&] { return job.done || stopped_; });
     return job.done;
-}
-
-void Queue::set_paused(bool paused) {
-    {
-        const std::lock_guard lock(shared_->mutex);
-        paused_ = paused;
-    }
-    shared_->work.notify_all();
 }
 
 void Queue::stop() {
@@ -54,55 +54,52 @@ void Queue::stop() {
         const std::lock_guard lock(shared_->mutex);
         stopped_ = true;
     }
-    shared_->work.notify_all();
-    shared_->progress.notify_all();
+    shared_->has_work.notify_all();
+    shared_->has_finished.notify_all();
 }
 
 Queue::Claim Queue::claim() {
     std::unique_lock lock(shared_->mutex);
-    shared_->work.wait(lock,
-                       [&] { return stopped_ || paused_ || !shared_->jobs.empty() || !shared_->given_back.empty(); });
-    if (stopped_ || paused_) return {};
-    if (!shared_->given_back.empty()) {
-        const Claim rest = std::move(shared_->given_back.back());
-        shared_->given_back.pop_back();
-        return rest;
-    }
+    shared_->has_work.wait(lock, [&] { return stopped_ || !shared_->jobs.empty(); });
+    if (stopped_) return {};
     Claim claim{shared_->jobs.front()};
     Job& job = *claim.job;
-    claim.mixing = job.mixing, claim.begin = job.claimed;
-    claim.end = job.claimed += clamp((job.size() - job.claimed) / (2 * threads_), 1, 16);
+    claim.is_mixing = job.is_mixing;
+    claim.begin = job.claimed;
+    // Claims shrink towards the end of a job, so that all workers finish it at about the same time.
+    job.claimed += clamp((job.size() - job.claimed) / (2 * threads_), 1, kMostRowsInClaim);
+    claim.end = job.claimed;
     if (job.claimed == job.size()) shared_->jobs.pop_front();
-    const bool more = !shared_->jobs.empty();
+    const bool has_more = !shared_->jobs.empty();
     lock.unlock();
-    if (more) shared_->work.notify_one();
+    if (has_more) shared_->has_work.notify_one();
     return claim;
 }
 
-void Queue::give_back(Claim& claim, int row) {
-    const std::lock_guard lock(shared_->mutex);
-    shared_->given_back.push_back({claim.job, row, std::exchange(claim.end, row)});
-}
-
-void Queue::finish(const Claim& claim, std::vector<RowFault>& faults, const Counters& counters) {
+void Queue::finish(const Claim& claim, Report report) {
     Job& job = *claim.job;
     std::unique_lock lock(shared_->mutex);
-    for (RowFault& fault : faults) job.faults.push_back(std::move(fault));
-    faults.clear();
-    job.counters += counters;
-    if ((job.finished += claim.end - claim.begin) < job.size()) return;
-    if (job.staging) {
+    for (RowFault& fault : report.faults) job.report.faults.push_back(std::move(fault));
+    for (const int row : report.stale_rows) job.report.stale_rows.push_back(row);
+    job.report.counters.add(report.counters);
+    job.finished += claim.end - claim.begin;
+    if (job.finished < job.size()) return;
+
+    if (job.upload) {
         lock.unlock();
-        job.staging->seal();
+        job.upload->seal();
         lock.lock();
-    } else if (job.mix.box.width && !job.mixing) {
-        job.mixing = true, job.claimed = job.finished = 0;
-        shared_->jobs.push_front(claim.job);  // this worker is about to claim it, and then wakes the others
+    } else if (job.mix.box.width && !job.is_mixing) {
+        job.is_mixing = true;
+        job.claimed = 0;
+        job.finished = 0;
+        // This worker is about to claim the job again, and then wakes the others.
+        shared_->jobs.push_front(claim.job);
         return;
     }
     job.done = true;
     lock.unlock();
-    shared_->progress.notify_all();
+    shared_->has_finished.notify_all();
 }
 
 }  // namespace recio

@@ -1,4 +1,4 @@
-// One batch of work, and the queue that worker threads take samples from.
+// One batch of work, and the queue that worker threads take its rows from.
 #pragma once
 
 #include <atomic>
@@ -11,37 +11,50 @@
 #include "decode/engine/upload_buffer.hpp"
 #include "decode/plan/steps.hpp"
 #include "decode/simd/ops.hpp"
-#include "storage/record.hpp"
+#include "sources/location.hpp"
+#include "storage/file_table.hpp"
 
 namespace recio {
 
-// One image that is made of each record.
+// One image that is made of each sample.
 struct View {
     std::vector<Step> steps;
     Format format;
 };
 
-// What to make of each record. Immutable.
+// What a row of the batch's labels holds.
+struct LabelFormat {
+    enum Kind { int64, float32, boxes };
+
+    Kind kind = float32;
+    int width = 1;    // With 0, no label is read. Boxes take five float32 values for each object.
+    int column = -1;  // This picks one value of a vector, and -1 takes them all.
+
+    size_t row_bytes() const { return size_t(width) * (kind == int64 ? 8 : 4); }
+};
+
+// What to make of each sample. It never changes once a job refers to it.
 struct DecodeSpec {
     std::vector<View> views;
-    size_t shared_steps;  // the first steps of every view, which draw the same in all
-    Color color;
-    bool exif;
-    int label_width;
-    int label_column;  // -1 for all
-    bool boxes;        // labels are detection labels, and come out as `label_width` / 5 objects
-    const SimdOps* simd;
+    size_t shared_steps = 0;  // This many of every view's first steps draw the same numbers in all views.
+    Color color = kRgb;
+    bool exif = false;
+    LabelFormat labels;
+    const SimdOps* simd = nullptr;
 
     std::vector<Format> formats() const;
 };
 
-// How a sample's pixels were found, and where the threads' time went.
+// How the samples' pixels were found, and where the threads' time went.
 struct Counters {
-    uint64_t from_seek_points = 0, walked = 0, general = 0;
-    uint64_t stale = 0;  // samples whose seek entry does not match their record
-    uint64_t bytes_read = 0, read_ns = 0, busy_ns = 0;
+    uint64_t from_seek_points = 0;
+    uint64_t without_seek_points = 0;
+    uint64_t from_pillow = 0;
+    uint64_t bytes_read = 0;
+    uint64_t read_ns = 0;
+    uint64_t busy_ns = 0;  // This includes `read_ns`.
 
-    void operator+=(const Counters& other);
+    void add(const Counters& other);
 };
 
 struct RowFault {
@@ -49,70 +62,79 @@ struct RowFault {
     Fault fault;
 };
 
-// Python owns the memory behind the pointers, and keeps it until the job is done or the workers have left.
-struct Job {
+// What a worker has to say about the rows that it has done.
+struct Report {
+    std::vector<RowFault> faults;
+    std::vector<int> stale_rows;  // The seek entries of these rows do not match their images.
+    Counters counters;
+};
+
+// Python owns everything behind the pointers, and keeps it until the job is done or the workers have left.
+struct Job : std::enable_shared_from_this<Job> {
     std::shared_ptr<const DecodeSpec> spec;
+    const FileTable* files = nullptr;
     std::vector<Location> locations;
     std::vector<uint64_t> slots;
     uint64_t key = 0;
-    std::vector<uint8_t*> images;           // where the CPU writes each view, or else
-    std::unique_ptr<UploadBuffer> staging;  // where the GPU's input is gathered
-    std::vector<uint64_t> cached;           // per sample, its record's address in GPU memory; or empty
-    Mix mix{};                              // of the only view
+    Mix mix{};
 
-    // Workers write their own rows.
-    std::vector<float> labels;
+    // The workers write each view to `images` or, for the GPU, fill `upload` instead.
+    std::vector<uint8_t*> images;
+    std::unique_ptr<UploadBuffer> upload;
+    // If the data is in GPU memory, this has the address there of each row's image extent.
+    std::vector<uint64_t> resident;
+
+    // Each worker writes its own rows of these.
+    uint8_t* labels = nullptr;
     std::vector<uint64_t> ids;
 
-    // Guarded by the queue's mutex, and final once the job is done.
-    std::vector<RowFault> faults;
-    Counters counters;
-    int claimed = 0, finished = 0;
-    bool mixing = false;  // the images are written, and the job is going through the queue again to mix them
+    // The queue's mutex guards these, and they are final once the job is done.
+    Report report;
+    int claimed = 0;
+    int finished = 0;
+    bool is_mixing = false;  // The images are written, and the job is going through the queue again to mix them.
     std::atomic<bool> done{false};
 
     int size() const { return int(locations.size()); }
 };
 
-// Workers all take from the oldest job, so the batch that is needed first is ready first.
+// All workers take from the oldest job, so the batch that is needed first is ready first.
 class Queue {
 public:
     struct Claim {
-        std::shared_ptr<Job> job;  // null if the queue is stopped or paused
-        int begin = 0, end = 0;
-        bool mixing = false;
+        std::shared_ptr<Job> job;  // This is null once the queue has been stopped.
+        int begin = 0;
+        int end = 0;
+        bool is_mixing = false;
     };
 
     explicit Queue(int threads);
     ~Queue();
 
-    void submit(std::shared_ptr<Job> job, bool urgent);
-    // Whether the job is done, after waiting for at most `seconds`.
+    // An urgent job goes before all that are waiting.
+    void submit(std::shared_ptr<Job> job, bool is_urgent);
+    // Returns whether the job is done, after waiting for at most `seconds`.
     bool wait(const Job& job, double seconds);
-    // While it is paused, workers leave after their current sample, and the jobs wait for others.
-    void set_paused(bool paused);
-    // Workers leave after their current sample. Unfinished jobs stay unfinished.
+    // The workers leave after their current sample. Unfinished jobs stay unfinished.
     void stop();
     bool stopped() const { return stopped_; }
-    bool paused() const { return paused_; }
 
-    // For workers. `claim` blocks until there is work.
+    // Workers call these two. `claim` blocks until there is work.
     Claim claim();
-    // Ends the claim before `row`. The rest is the next to be claimed.
-    void give_back(Claim& claim, int row);
-    void finish(const Claim& claim, std::vector<RowFault>& faults, const Counters& counters);
+    void finish(const Claim& claim, Report report);
 
 private:
     struct Shared {
         std::mutex mutex;
-        std::condition_variable work, progress;
+        std::condition_variable has_work;
+        std::condition_variable has_finished;
         std::deque<std::shared_ptr<Job>> jobs;
-        std::vector<Claim> given_back;
     };
 
-    const int threads_, process_;
+    const int threads_;
+    const int process_;
     std::unique_ptr<Shared> shared_ = std::make_unique<Shared>();
-    std::atomic<bool> stopped_{false}, paused_{false};
+    std::atomic<bool> stopped_{false};
 };
 
 }  // namespace recio

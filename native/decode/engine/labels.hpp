@@ -1,14 +1,15 @@
-// From a record's label to a row of the batch's labels.
+// From a sample's label to a row of the batch's labels.
 #pragma once
 
 #include "decode/engine/job.hpp"
+#include "sources/sample_reader.hpp"
 
 namespace recio {
 
-// Writes the row or, for detection labels, reads `objects` instead.
-Fault read_labels(const DecodeSpec& spec, const ImageRecord& record, float* row, std::vector<Object>& objects);
+// Writes the row. A detection label is read into `objects` instead, since the transforms have yet to move them.
+Fault read_label(const LabelFormat& format, const LabelValues& label, uint8_t* row, std::vector<Object>& objects);
 
-// (class, xmin, ymin, xmax, ymax) for each object, then -1.
-void write_objects(const std::vector<Object>& objects, float* row, int width);
+// Writes (class, xmin, ymin, xmax, ymax) for each object, and fills the rest of the row with -1.
+void write_objects(const LabelFormat& format, const std::vector<Object>& objects, uint8_t* row);
 
 }  // namespace recio

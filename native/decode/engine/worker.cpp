@@ -1,47 +1,20 @@
 #include "decode/engine/worker.hpp"
 
-#include <chrono>
+#include <cstring>
 #include <utility>
 
 #include "decode/engine/labels.hpp"
-#include "storage/crc32c.hpp"
+#include "storage/timer.hpp"
 
 namespace recio {
 namespace {
 
-// Below this, one read of the whole record is cheaper than reading its head and its rows apart.
-constexpr uint32_t kSmallRecord = 16 << 10;
-constexpr size_t kKeptRecord = 16 << 20;
+// Up to this size, one read of the whole sample is cheaper than reading its header and its rows apart.
+constexpr size_t kSmallSample = 16 << 10;
 
-// Adds its lifetime to a total.
-class Timer {
-public:
-    explicit Timer(uint64_t& total) : total_(total) {}
-    ~Timer() { total_ += uint64_t(std::chrono::nanoseconds(std::chrono::steady_clock::now() - start_).count()); }
-
-private:
-    uint64_t& total_;
-    const std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
-};
-
-bool read_exactly(int32_t fd, int64_t offset, void* out, size_t size, Counters& counters) {
-    const Timer timer(counters.read_ns);
-    counters.bytes_read += size;
-    return read_at(fd, offset, static_cast<uint8_t*>(out), size) == int64_t(size);
-}
-
-bool is_one_part(const uint8_t* record, size_t payload_size) {
-    const uint32_t header[2] = {kMagic, uint32_t(payload_size)};
-    return std::memcmp(record, header, kPartHeaderSize) == 0;
-}
-
-}  // namespace
-
-Worker::Worker(const SimdOps& simd, Interpreter& interpreter)
-    : simd_(simd), interpreter_(interpreter), walker_(simd), renderer_(simd, interpreter) {}
-
+// Turns what `work` may throw into a fault.
 template <typename Work>
-Fault Worker::guarded(Work work) {
+Fault guarded(Work work) {
     try {
         return work();
     } catch (const PlanError& error) {
@@ -49,190 +22,193 @@ Fault Worker::guarded(Work work) {
     } catch (const InterpreterError& error) {
         return {Fault::python, error.what()};
     } catch (const std::bad_alloc&) {
-        return {Fault::decode, "there is not enough memory to decode it"};
+        return {Fault::memory, "there is not enough memory to decode it"};
     }
 }
 
+uint8_t* label_row(const Job& job, int row) { return job.labels + size_t(row) * job.spec->labels.row_bytes(); }
+
+}  // namespace
+
+Worker::Worker(const SimdOps& simd, Interpreter& interpreter)
+    : simd_(simd), interpreter_(interpreter), walker_(simd), renderer_(simd, interpreter) {}
+
 void Worker::serve(Queue& queue) {
-    std::vector<RowFault> faults;
-    std::weak_ptr<Job> previous;
-    for (Queue::Claim claim; (claim = queue.claim()).job;) {
+    std::weak_ptr<Job> previous_job;
+    for (Queue::Claim claim = queue.claim(); claim.job; claim = queue.claim()) {
         Job& job = *claim.job;
-        if (previous.lock() != claim.job) previous = claim.job, recent_.owner = -1;
-        counters_ = {};
-        if (claim.mixing) {
-            const Timer timer(counters_.busy_ns);
+        if (previous_job.lock() != claim.job) {
+            previous_job = claim.job;
+            recent_.owner = -1;
+        }
+        if (claim.is_mixing) {
+            const Timer timer(report_.counters.busy_ns);
             mix_share(simd_, job.mix, job.spec->views[0].format, job.images[0], job.size(), claim.begin, claim.end,
                       mixed_);
+        } else {
+            const Timer timer(report_.counters.busy_ns);
+            for (int row = claim.begin; row < claim.end && !queue.stopped(); ++row) do_row(job, row);
         }
-        for (int row = claim.begin; !claim.mixing && row < claim.end; ++row) {
-            if (queue.stopped()) return;
-            if (queue.paused()) {
-                queue.give_back(claim, row);
-                break;
-            }
-            const Timer timer(counters_.busy_ns);
-            if (Fault fault = guarded([&] { return process(job, row); })) {
-                faults.push_back({row, std::move(fault)});
-                if (job.staging) job.staging->add_nothing(row), recent_.owner = -1;
-            } else if (const int width = job.spec->label_width; job.spec->boxes) {
-                write_objects(renderer_.current_plan().objects, job.labels.data() + size_t(row) * width, width);
-            }
-            if (record_.size() > kKeptRecord) record_ = std::vector<uint8_t>();
-            interpreter_.end_row();
-        }
-        queue.finish(claim, faults, counters_);
+        if (queue.stopped()) return;
+        report_.counters.bytes_read = std::exchange(reader_.bytes_read, 0);
+        report_.counters.read_ns = std::exchange(reader_.read_ns, 0);
+        queue.finish(claim, std::exchange(report_, {}));
     }
+}
+
+void Worker::do_row(Job& job, int row) {
+    if (Fault fault = guarded([&] { return process(job, row); })) {
+        report_.faults.push_back({row, std::move(fault)});
+        if (job.upload) {
+            job.upload->add_nothing(row);
+            recent_.owner = -1;
+        }
+    } else if (job.spec->labels.kind == LabelFormat::boxes) {
+        write_objects(job.spec->labels, renderer_.current_plan().objects, label_row(job, row));
+    }
+    reader_.close();
+    interpreter_.end_row();
 }
 
 Fault Worker::process(Job& job, int row) {
     const DecodeSpec& spec = *job.spec;
-    const Location& where = job.locations[row];
-    const SeekEntry* entry = read_entry(where);
-    const bool partial = job.staging && spec.views.size() == 1 && (where.size > kSmallRecord || !job.cached.empty());
-    if (partial && entry && entry->scan_offset && stage_from_entry(job, row, *entry)) return {};
+    const Location& location = job.locations[row];
+    if (Fault fault = reader_.open(*job.files, location)) return fault;
+    bool has_entry = entry_.read(reader_, *job.files, location.entry);
 
-    Bytes payload;
-    ImageRecord record;
-    {
-        const Timer timer(counters_.read_ns);
-        if (Fault fault = read_record(where, record_, payload)) return fault;
-        counters_.bytes_read += payload.size;
-    }
-    if (Fault fault = split_payload(payload, record)) return fault;
-    if (Fault fault = take_labels(job, row, record)) return fault;
-    if (entry && (entry->payload_size != payload.size || entry->payload_crc != crc32c(payload.data, payload.size)))
-        entry = nullptr;
-    counters_.stale += where.seek_size && !entry;
+    const bool reads_in_part =
+        job.upload && spec.views.size() == 1 && (reader_.stored_size() > kSmallSample || !job.resident.empty());
+    if (reads_in_part && has_entry && entry_.has_points() && upload_window(job, row)) return {};
 
-    const bool baseline = spec.color != kRgba && (!entry || entry->scan_offset) && parse_header(record.image, header_);
-    size_t view = baseline ? render_jpeg(job, row, payload, scan_of(record.image, header_), entry) : 0;
+    StoredSample sample;
+    if (Fault fault = reader_.read(sample)) return fault;
+    if (Fault fault = take_label(job, row, sample)) return fault;
+    has_entry = has_entry && entry_.matches(sample);
+    if (location.entry.size && !has_entry) report_.stale_rows.push_back(row);
+
+    size_t view = 0;
+    const bool may_be_baseline = spec.color != kRgba && (!has_entry || entry_.has_points());
+    if (may_be_baseline && parse_header(sample.image, header_))
+        view = render_jpeg(job, row, sample, has_entry ? entry_.points(sample, header_) : nullptr);
     if (view == spec.views.size()) return {};
-    ++counters_.general;
-    for (const PixelArray array = interpreter_.decode(record.image); view < spec.views.size(); ++view) {
-        renderer_.plan({&spec, view, job.key, job.slots[row]}, array.width, array.height, objects_);
-        renderer_.open_array(array);
+
+    ++report_.counters.from_pillow;
+    const PixelArray pixels = interpreter_.decode(sample.image);
+    for (; view < spec.views.size(); ++view) {
+        renderer_.plan({&spec, view, job.key, job.slots[row]}, pixels.width, pixels.height, objects_);
+        renderer_.open_array(pixels);
         write(job, row, view);
     }
     return {};
 }
 
-// Returns how many views are done. The rest need the general decoder.
-size_t Worker::render_jpeg(Job& job, int row, Bytes payload, Bytes scan, const SeekEntry* entry) {
-    const Frame& frame = header_.frame;
-    const size_t views = job.spec->views.size(), scan_offset = size_t(scan.data - payload.data);
-    plan_jpeg(job, row, 0);
-    const Rect mcus =
-        mcus_under(frame, stored_window(renderer_.current_plan().window(), frame.width, frame.height, orientation_));
-    const SeekPoint* stored = entry ? points_of(*entry, scan_offset) : nullptr;
-    const SeekPoint* points =
-        stored ? stored : walker_.walk(header_, scan, views > 1 ? frame.mcus_y : mcus.y + mcus.height);
-    if (!points) return 0;
+Fault Worker::take_label(Job& job, int row, const StoredSample& sample) {
+    job.ids[row] = sample.id;
+    return read_label(job.spec->labels, sample.label, label_row(job, row), objects_);
+}
 
-    const bool cached = !job.cached.empty() && stored && is_one_part(record_.data(), payload.size);
-    StagedJpeg jpeg{&header_,     scan.size,       points,
-                    orientation_, job.spec->color, cached ? job.cached[row] + kPartHeaderSize + scan_offset : 0};
-    bool decoded = false, copied = false;
+// Returns how many views are done. The rest need the general decoder.
+size_t Worker::render_jpeg(Job& job, int row, const StoredSample& sample, const SeekPoint* stored_points) {
+    const Frame& frame = header_.frame;
+    const Bytes scan = scan_of(sample.image, header_);
+    const size_t views = job.spec->views.size();
+    plan_jpeg(job, row, 0);
+
+    const SeekPoint* points = stored_points;
+    if (!points) {
+        const Rect window = stored_window(renderer_.current_plan().window(), frame.width, frame.height, orientation_);
+        const Rect mcus = mcus_under(frame, window);
+        points = walker_.walk(header_, scan, views > 1 ? frame.mcus_y : mcus.y + mcus.height);
+        if (!points) return 0;
+    }
+
+    StagedJpeg jpeg = jpeg_for_upload(job, sample, points);
+    if (stored_points) jpeg.cached_scan = resident_scan(job, row, sample);
+    bool is_decoded = false;
+    bool is_copied = false;
     for (size_t view = 0; view < views; ++view) {
         if (view) plan_jpeg(job, row, view);
-        if (stage(job, row, view, jpeg)) {
-            if (jpeg.data && !std::exchange(copied, true))
+        if (add_to_upload(job, row, view, jpeg)) {
+            if (jpeg.data && !std::exchange(is_copied, true))
                 std::memcpy(jpeg.data, scan.data + jpeg.begin, jpeg.end - jpeg.begin);
-        } else if (renderer_.open_jpeg(header_, scan, points, orientation_, decoded)) {
+        } else if (renderer_.open_jpeg(header_, scan, points, orientation_, is_decoded)) {
             write(job, row, view);
         } else {
             return view;
         }
     }
-    ++(stored ? counters_.from_seek_points : counters_.walked);
+    ++(stored_points ? report_.counters.from_seek_points : report_.counters.without_seek_points);
     return views;
 }
 
-// Reads only the record's head and the crop's rows. False if anything is amiss, with nothing staged.
-bool Worker::stage_from_entry(Job& job, int row, const SeekEntry& entry) {
-    const Location& where = job.locations[row];
-    if (entry.scan_offset > entry.payload_size || kPartHeaderSize + entry.payload_size > where.size) return false;
-    const size_t head_size = kPartHeaderSize + entry.scan_offset;
-    if (record_.size() < head_size) record_.resize(head_size);
-    const Bytes head{record_.data() + kPartHeaderSize, entry.scan_offset};
-    ImageRecord record;
-    if (!read_exactly(where.fd, where.offset, record_.data(), head_size, counters_) ||
-        !is_one_part(record_.data(), entry.payload_size) || crc32c(head.data, head.size) != entry.head_crc ||
-        split_payload(head, record) || take_labels(job, row, record) || !parse_header(record.image, header_))
-        return false;
-    const SeekPoint* points = points_of(entry, size_t(scan_of(record.image, header_).data - head.data));
+// Reads only the image's header and the crop's rows. If anything is amiss it returns false, with nothing uploaded.
+bool Worker::upload_window(Job& job, int row) {
+    StoredSample sample;
+    if (!reader_.read_start(entry_.header_size(), sample) || !entry_.matches_header(sample)) return false;
+    if (take_label(job, row, sample) || !parse_header(sample.image, header_)) return false;
+    const SeekPoint* points = entry_.points(sample, header_);
     if (!points) return false;
+
     plan_jpeg(job, row, 0);
-    StagedJpeg jpeg{&header_,        entry.payload_size - entry.scan_offset,
-                    points,          orientation_,
-                    job.spec->color, job.cached.empty() ? 0 : job.cached[row] + head_size};
-    if (!stage(job, row, 0, jpeg)) return false;
-    if (jpeg.data && !read_exactly(where.fd, where.offset + int64_t(head_size + jpeg.begin), jpeg.data,
-                                   jpeg.end - jpeg.begin, counters_))
-        job.staging->ask_for_redo(row);
-    ++counters_.from_seek_points;
+    StagedJpeg jpeg = jpeg_for_upload(job, sample, points);
+    jpeg.cached_scan = resident_scan(job, row, sample);
+    if (!add_to_upload(job, row, 0, jpeg)) return false;
+    if (jpeg.data && !reader_.read_part(sample, header_.scan_offset + jpeg.begin, jpeg.end - jpeg.begin, jpeg.data))
+        job.upload->ask_for_redo(row);
+    ++report_.counters.from_seek_points;
     return true;
 }
 
-bool Worker::stage(Job& job, int row, size_t view, StagedJpeg& jpeg) {
-    return job.staging && renderer_.plan_is_complete() &&
-           job.staging->add_jpeg(int(view), row, jpeg, renderer_.current_plan(), recent_);
+StagedJpeg Worker::jpeg_for_upload(const Job& job, const StoredSample& sample, const SeekPoint* points) const {
+    return {&header_, sample.image_size - header_.scan_offset, points, orientation_, job.spec->color, 0};
 }
 
-Fault Worker::take_labels(Job& job, int row, const ImageRecord& record) {
-    job.ids[row] = record.id;
-    return read_labels(*job.spec, record, job.labels.data() + size_t(row) * job.spec->label_width, objects_);
+// Returns the scan's address in GPU memory, or 0 if it is not there in one run.
+uint64_t Worker::resident_scan(const Job& job, int row, const StoredSample& sample) const {
+    const bool is_same_size = job.locations[row].image.size == reader_.stored_size();
+    if (job.resident.empty() || sample.image_offset < 0 || !is_same_size) return 0;
+    return job.resident[row] + uint64_t(sample.image_offset) + header_.scan_offset;
 }
 
-// Null without an entry, or with a damaged one.
-const SeekEntry* Worker::read_entry(const Location& where) {
-    // A seek point stands for a byte of scan or more.
-    if (where.seek_size < sizeof(SeekEntry) || where.seek_size / 8 > where.size) return nullptr;
-    entry_size_ = where.seek_size;
-    uint8_t* bytes = reinterpret_cast<uint8_t*>(entry_.reserve(entry_size_ / 8 + 1));
-    if (!read_exactly(where.seek_fd, where.seek_offset, bytes, entry_size_, counters_)) return nullptr;
-    const SeekEntry* entry = reinterpret_cast<const SeekEntry*>(bytes);
-    return entry->entry_crc == crc32c(bytes + 4, entry_size_ - 4) ? entry : nullptr;
-}
-
-// Null unless the entry has the shape that header_ calls for.
-const SeekPoint* Worker::points_of(const SeekEntry& entry, size_t scan_offset) const {
-    const bool fits = entry.scan_offset == scan_offset && entry.segment_mcus == uint32_t(header_.frame.segment_mcus) &&
-                      entry_size_ == sizeof entry + point_count(header_.frame) * sizeof(SeekPoint);
-    return fits ? reinterpret_cast<const SeekPoint*>(&entry + 1) : nullptr;
+bool Worker::add_to_upload(Job& job, int row, size_t view, StagedJpeg& jpeg) {
+    return job.upload && renderer_.plan_is_complete() &&
+           job.upload->add_jpeg(int(view), row, jpeg, renderer_.current_plan(), recent_);
 }
 
 void Worker::plan_jpeg(const Job& job, int row, size_t view) {
     const Frame& frame = header_.frame;
     orientation_ = orientation_of(job.spec->exif ? header_.orientation : 1);
-    renderer_.plan({job.spec.get(), view, job.key, job.slots[row], bool(job.staging)},
-                   orientation_.swap ? frame.height : frame.width, orientation_.swap ? frame.width : frame.height,
-                   objects_);
+    const int width = orientation_.swap ? frame.height : frame.width;
+    const int height = orientation_.swap ? frame.width : frame.height;
+    renderer_.plan({job.spec.get(), view, job.key, job.slots[row], bool(job.upload)}, width, height, objects_);
 }
 
 void Worker::write(Job& job, int row, size_t view) {
     const Format& format = job.spec->views[view].format;
     renderer_.finish();
     const std::vector<Erasure>& erasures = renderer_.current_plan().erasures;
-    if (job.staging)
-        return renderer_.write({format.channels, format.height, format.width, kUint8, false, false, {}, {}},
-                               job.staging->add_pixels(int(view), row, erasures));
+    if (job.upload) {
+        const Format plain_bytes{format.channels, format.height, format.width, kUint8, false, false, {}, {}};
+        renderer_.write(plain_bytes, job.upload->add_pixels(int(view), row, erasures));
+        return;
+    }
     uint8_t* image = job.images[view] + row * image_bytes(format);
     renderer_.write(format, image);
     for (const Erasure& erasure : erasures) erase(erasure, format, image);
 }
 
-Fault Worker::measure(const DecodeSpec& spec, size_t view, const Location& where, int& width, int& height) {
+Fault Worker::measure(const DecodeSpec& spec, size_t view, const FileTable& files, const Location& location, int& width,
+                      int& height) {
     return guarded([&]() -> Fault {
-        Bytes payload;
-        ImageRecord record;
-        if (Fault fault = read_record(where, record_, payload)) return fault;
-        if (Fault fault = split_payload(payload, record)) return fault;
-        const PixelArray array = interpreter_.decode(record.image);
-        renderer_.plan({&spec, view, 0, 0}, array.width, array.height, {});
-        renderer_.open_array(array);
+        StoredSample sample;
+        if (Fault fault = reader_.open(files, location)) return fault;
+        if (Fault fault = reader_.read(sample)) return fault;
+        const PixelArray pixels = interpreter_.decode(sample.image);
+        renderer_.plan({&spec, view, 0, 0}, pixels.width, pixels.height, {});
+        renderer_.open_array(pixels);
         renderer_.finish();
-        width = renderer_.current_plan().width(), height = renderer_.current_plan().height();
+        width = renderer_.current_plan().width();
+        height = renderer_.current_plan().height();
         return {};
     });
 }

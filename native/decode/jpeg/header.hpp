@@ -1,7 +1,7 @@
 // Parses a JPEG's markers up to its scan, and decides whether the window decoder takes the image.
 #pragma once
 
-#include "storage/record.hpp"
+#include "storage/bytes.hpp"
 #include "kernels/jpeg.cuh"
 
 namespace recio {

@@ -184,24 +184,4 @@ const SeekPoint* Walker::walk(const JpegHeader& header, Bytes scan, int rows) {
     return stretches.ends_image() ? points : nullptr;
 }
 
-void append_seek_entry(Walker& walker, Bytes payload, std::vector<uint8_t>& out) {
-    SeekEntry entry{0, crc32c(payload.data, payload.size), uint32_t(payload.size), 0, 0, 0};
-    ImageRecord record;
-    JpegHeader header;
-    const SeekPoint* points = nullptr;
-    if (!split_payload(payload, record) && parse_header(record.image, header))
-        points = walker.walk(header, scan_of(record.image, header), header.frame.mcus_y);
-    if (points) {
-        entry.scan_offset = uint32_t(scan_of(record.image, header).data - payload.data);
-        entry.head_crc = crc32c(payload.data, entry.scan_offset);
-        entry.segment_mcus = uint32_t(header.frame.segment_mcus);
-    }
-    const size_t start = out.size(), point_bytes = points ? point_count(header.frame) * sizeof(SeekPoint) : 0;
-    out.resize(start + sizeof entry + point_bytes);
-    std::memcpy(&out[start], &entry, sizeof entry);
-    if (points) std::memcpy(&out[start + sizeof entry], points, point_bytes);
-    entry.entry_crc = crc32c(&out[start + 4], out.size() - start - 4);
-    std::memcpy(&out[start], &entry.entry_crc, 4);
-}
-
 }  // namespace recio

@@ -38,17 +38,4 @@ inline Bytes scan_of(Bytes image, const JpegHeader& header) {
     return {image.data + header.scan_offset, image.size - header.scan_offset};
 }
 
-// The start of a record's entry in the .seek file. Its seek points follow.
-struct SeekEntry {
-    uint32_t entry_crc;  // of the rest of the entry
-    uint32_t payload_crc;
-    uint32_t payload_size;
-    uint32_t scan_offset;  // in the payload; 0 for an image that the window decoder does not take
-    uint32_t head_crc;     // of the payload before the scan
-    uint32_t segment_mcus;
-};
-
-// Appends the entry of any payload to `out`.
-void append_seek_entry(Walker& walker, Bytes payload, std::vector<uint8_t>& out);
-
 }  // namespace recio

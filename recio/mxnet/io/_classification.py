@@ -12,15 +12,15 @@ from numpy.typing import NDArray
 
 from recio._core.steps import FlipStep
 from recio.errors import LabelError
-from recio.loader._loader import warn_if_unindexed
+from recio.loader._engine import warn_if_unindexed
 from recio.mxnet.image._resampling import Image
 from recio.mxnet.io._augment import augmentation, python_step
-from recio.mxnet.io._engine import Arrays, Decoder
+from recio.mxnet.io._engine import Arrays, make_engine, run_engine
 from recio.mxnet.io._mean_image import mean_image
 from recio.mxnet.io._parameters import Classification
-from recio.mxnet.io._source import Source
+from recio.mxnet.io._source import Records
 from recio.mxnet.ndarray._memory import HostMemory
-from recio.sources._dataset import Dataset
+from recio.sources._catalog import Catalog
 
 
 class ClassificationBatches:
@@ -30,19 +30,22 @@ class ClassificationBatches:
         width = options.label_width
         self.label_shape = (options.batch_size,) if width == 1 else (options.batch_size, width)
         self._memory = memory = HostMemory(options.device_id, options.prefetch + 2)
-        source = Source(options)
-        dataset, self._epochs, self._listed = source.dataset, source.part, source.listed
+        records = Records(options)
+        catalog = records.catalog
+        self._epochs = records.part
+        self._listed = records.listed
         if self._listed is None:
-            _require_label_width(dataset, width)
+            _require_label_width(catalog, width)
         if options.verbose:
-            warn_if_unindexed(dataset)
+            warn_if_unindexed(catalog)
 
         steps = augmentation(options)
         self._mean = np.array(options.mean, np.float32).reshape(-1, 1, 1)
         self._gain = options.scale / np.array(options.std if options.dtype == "float32" else [1.0])
 
         def raw_batches() -> Iterator[Arrays]:
-            return Decoder(dataset, options, memory, steps).run(source.whole.key(0), source.whole.steps(0))
+            engine = make_engine(catalog, options, memory, steps)
+            return run_engine(engine, records.whole.key(0), records.whole.steps(0))
 
         if options.mean_img and options.dtype != "uint8":
             self._mean = mean_image(options, raw_batches)
@@ -52,21 +55,21 @@ class ClassificationBatches:
             options.mean_img or options.max_random_contrast or options.max_random_illumination
         )
 
-        decoder = partial(Decoder, dataset, options, memory, label_width=0 if self._listed else width)
+        engine_for = partial(make_engine, catalog, options, memory, label_width=0 if self._listed else width)
         if options.dtype == "uint8":
-            self._decoder = decoder(steps + flip)
+            self._engine = engine_for(steps + flip)
         elif options.dtype == "int8":
             rounded = np.trunc(self._mean + np.copysign(0.5, self._mean)).clip(-512, 512).astype(np.int16)
-            self._decoder = decoder([*steps, python_step(_to_int8, mean=rounded.transpose(1, 2, 0)), *flip])
+            self._engine = engine_for([*steps, python_step(_to_int8, mean=rounded.transpose(1, 2, 0)), *flip])
         elif self._finishes:
-            self._decoder = decoder(steps, "float32")
+            self._engine = engine_for(steps, "float32")
         else:
             bias = -self._gain * options.mean
-            self._decoder = decoder(steps + flip, "float32", (self._gain.tolist(), bias.tolist()))
+            self._engine = engine_for(steps + flip, "float32", (self._gain.tolist(), bias.tolist()))
 
     def run(self, epoch: int, first: int) -> Generator[Arrays, None, None]:
         key = self._epochs.key(epoch)
-        with closing(self._decoder.run(key, self._epochs.steps(epoch, first))) as batches:
+        with closing(run_engine(self._engine, key, self._epochs.steps(epoch, first))) as batches:
             yield from map(partial(self._complete, key), count(first), batches)
 
     def _complete(self, key: int, step: int, batch: Arrays) -> Arrays:
@@ -93,10 +96,10 @@ def _to_int8(image: Image, rng: np.random.Generator, *, mean: NDArray[np.int16])
     return np.clip(image - mean, -128, 127).astype(np.int8).view(np.uint8)
 
 
-def _require_label_width(dataset: Dataset, width: int) -> None:
-    if dataset.label_width != width and not (dataset.is_face_set and width == 1):
+def _require_label_width(catalog: Catalog, width: int) -> None:
+    if catalog.label_width != width and not (catalog.label_column == 0 and width == 1):
         raise LabelError(
-            f"its records have {dataset.label_width} label value(s), but label_width is {width}. "
-            f"Pass label_width={dataset.label_width}, or take the labels from path_imglist.",
-            path=dataset.paths[0],
+            f"its records have {catalog.label_width} label value(s), but label_width is {width}.",
+            remedy=f"Pass label_width={catalog.label_width}, or take the labels from path_imglist.",
+            path=catalog.path,
         )

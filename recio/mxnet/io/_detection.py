@@ -23,10 +23,12 @@ from recio.mxnet.io._box_augment import augment
 from recio.mxnet.io._engine import Arrays
 from recio.mxnet.io._mean_image import mean_image
 from recio.mxnet.io._parameters import Detection
-from recio.mxnet.io._source import Epochs, Source
+from recio.mxnet.io._source import Epochs, Records
 from recio.mxnet.ndarray._memory import HostMemory
 from recio.order._sharding import BatchRequest
-from recio.sources.recordio._labels import detection_objects
+from recio.sources._labels import detection_objects
+from recio.sources._reader import CatalogReader
+from recio.sources._record_file import read_record
 
 _ROW_HEADER = 4  # channels, rows, columns, and the label's length
 
@@ -37,11 +39,17 @@ class DetectionBatches:
     def __init__(self, options: Detection) -> None:
         self.options = options
         self._memory = HostMemory(options.device_id, options.prefetch + 2)
-        source = Source(options)
-        self._dataset, self._epochs, self._listed = source.dataset, source.part, source.listed
-        self._skipper = Skipper(self._dataset, options.skip_limit, set())
+        records = Records(options)
+        self._reader = CatalogReader(records.catalog)
+        self._epochs = records.part
+        self._listed = records.listed
+        self._skipper = Skipper(options.skip_limit)
         # Of the whole file, so that all parts have one shape.
-        longest = self._listed.longest if self._listed else int(self._dataset.labels().counts.max())
+        longest = (
+            self._listed.longest
+            if self._listed
+            else int(records.catalog.labels(may_estimate=True).counts.max())
+        )
         if 0 < options.label_pad_width < longest:
             raise ValueError(
                 f"label_pad_width={options.label_pad_width}: the longest label has {longest} values"
@@ -52,7 +60,7 @@ class DetectionBatches:
         if options.has_channel_means:
             self._mean = _per_channel(options.mean)
         elif options.mean_img:
-            self._mean = mean_image(options, lambda: self._run(source.whole, 0, 0))
+            self._mean = mean_image(options, lambda: self._run(records.whole, 0, 0))
         self._gain = _per_channel([options.scale / std if std > 0 else options.scale for std in options.std])
 
     def run(self, epoch: int, first: int) -> Generator[Arrays, None, None]:
@@ -94,16 +102,19 @@ class DetectionBatches:
             return batch
         for error in errors.values():
             if isinstance(error, (CorruptRecordError, DecodeError)):
-                error.args = (f'{error.args[0].rstrip(".")}. Pass on_error="skip" to continue without it.',)
+                error.cause = f"{error.cause.rstrip('.')}."
+                error.remedy = 'Pass on_error="skip" to continue without it.'
         places = np.arange(len(tasks))  # as slots, which then say where each kept row was
-        kept = self._skipper.without_errors(BatchRequest(batch.indices, places, batch.valid, 0), errors)
+        kept = self._skipper.without_errors(
+            self._reader.catalog, BatchRequest(batch.indices, places, batch.valid, 0), errors
+        )
         for array in (batch.images, batch.labels, batch.ids):
             array[...] = array[kept.slots] if len(errors) < len(tasks) else 0
         return batch._replace(valid=kept.valid)
 
     def _fill(self, batch: Arrays, row: int, seed: tuple[int, int]) -> None:
         options = self.options
-        record = self._dataset.record(int(batch.indices[row]))
+        record = read_record(self._reader, int(batch.indices[row]))
         batch.ids[row] = record.id
         label = (
             self._listed.find(batch.ids[row : row + 1])[0] if self._listed else np.atleast_1d(record.label)
@@ -113,7 +124,8 @@ class DetectionBatches:
         if (objects := detection_objects(label)) is None:
             raise LabelError(
                 f"its label of {len(label)} value(s) is not a detection label: A, B, A - 2 more values, "
-                "then objects of B values (class, xmin, ymin, xmax, ymax, ...). Pack with --pack-label."
+                "then objects of B values (class, xmin, ymin, xmax, ymax, ...).",
+                remedy="Pack with --pack-label.",
             )
         header = label[: int(label[0])]
         objects = objects[(objects[:, 3:5] > objects[:, 1:3]).all(axis=1)]

@@ -17,18 +17,20 @@ from recio.errors import CorruptIndexError, LabelError
 from recio.mxnet.io._parameters import Shared
 from recio.order._sharding import BatchRequest, Sharding
 from recio.order._shuffles import FileOrder, Indices, epoch_key, shuffled
-from recio.sources._dataset import Dataset
+from recio.sources._catalog import Catalog
+from recio.sources._formats import find_rec_files
 from recio.sources.recordio._idx import REMEDY, read_offsets
 from recio.sources.recordio._lst import read_lst
-from recio.storage._paths import find_rec_files, open_file
+from recio.sources.recordio._source import RecordSource
+from recio.storage._paths import open_file
 
 
-class Source:
+class Records:
     """`part` is what the iterator gives. `whole` is all parts in file order, of which a mean image is made."""
 
     def __init__(self, options: Shared) -> None:
-        self.dataset, samples = _open(options)
-        self.part = Epochs(_choose_part(self.dataset, samples, options), options)
+        self.catalog, samples = _open(options)
+        self.part = Epochs(_choose_part(self.catalog, samples, options), options)
         self.whole = Epochs(samples, replace(options, part_index=0, shuffle=False))
         self.listed = (
             ListedLabels(options.path_imglist, options.label_width) if options.path_imglist else None
@@ -69,41 +71,44 @@ def _expand(path: str) -> list[str]:
     if not os.path.exists(path):
         with suppress(re.error, OSError):
             names = filter(re.compile(name).fullmatch, sorted(os.listdir(folder or ".")))
-            if found := [os.path.join(folder, n) for n in names if not n.endswith((".idx", ".seek", ".lst"))]:
+            if found := [
+                os.path.join(folder, n)
+                for n in names
+                if not n.endswith((".idx", ".seek", ".lst", ".names.json"))
+            ]:
                 return found
     return [path]
 
 
-def _open(options: Shared) -> tuple[Dataset, range | Indices]:
+def _open(options: Shared) -> tuple[Catalog, range | Indices]:
     """The files, and the indices of their samples. An .idx is used only if it is named."""
     paths = [each for path in options.path_imgrec.split(";") if path for each in _expand(path)]
     idx = [path for path in options.path_imgidx.split(";") if path]
     if len(idx) == 1 and not os.path.isdir(idx[0]) and len(paths := find_rec_files(paths)) > 1:
-        dataset = Dataset(paths, False)
-        return dataset, _listed(dataset, idx[0])
-    dataset = Dataset(paths, idx or False)
-    return dataset, range(len(dataset))
+        catalog = Catalog.open(paths, False, format="rec")
+        return catalog, _listed(catalog, idx[0])
+    catalog = Catalog.open(paths, idx or False, format="rec")
+    return catalog, range(len(catalog))
 
 
-def _joined_offsets(dataset: Dataset) -> NDArray[np.int64]:
+def _joined_offsets(catalog: Catalog) -> NDArray[np.int64]:
     """Each sample's byte in the concatenation of the files."""
-    starts = np.cumsum([0, *(file.size for file in dataset.files)])
-    return np.concatenate(
-        [shard.offsets + start for shard, start in zip(dataset.shards, starts, strict=False)]
-    )
+    sources = [source for source in catalog.sources if isinstance(source, RecordSource)]
+    starts = np.cumsum([0, *(source.file.size for source in sources)])
+    return np.concatenate([source.offsets + start for source, start in zip(sources, starts, strict=False)])
 
 
-def _listed(dataset: Dataset, idx: str) -> Indices:
+def _listed(catalog: Catalog, idx: str) -> Indices:
     with open_file(idx) as file:
         wanted = np.unique(read_offsets(file))
-    offsets = _joined_offsets(dataset)
+    offsets = _joined_offsets(catalog)
     if (wrong := np.setdiff1d(wanted, offsets, assume_unique=True)).size:
-        cause = f"offset {wrong[0]} starts no image record in the {len(dataset.paths)} files, taken as one."
-        raise CorruptIndexError(f"{cause} {REMEDY}", path=idx)
+        cause = f"offset {wrong[0]} starts no image record in the {len(catalog.sources)} files, taken as one."
+        raise CorruptIndexError(cause, path=idx, remedy=REMEDY)
     return np.searchsorted(offsets, wanted)
 
 
-def _choose_part(dataset: Dataset, samples: range | Indices, options: Shared) -> range | Indices:
+def _choose_part(catalog: Catalog, samples: range | Indices, options: Shared) -> range | Indices:
     """A contiguous run: of equally many records with an index, and of equally many bytes without."""
     number, parts = options.part_index, options.num_parts
     if not len(samples):
@@ -112,8 +117,8 @@ def _choose_part(dataset: Dataset, samples: range | Indices, options: Shared) ->
         step = -(-len(samples) // parts)
         start, stop = number * step, (number + 1) * step
     else:
-        step = -(-dataset.nbytes // (4 * parts)) * 4
-        start, stop = np.searchsorted(_joined_offsets(dataset), [number * step, (number + 1) * step])
+        step = -(-catalog.packed_bytes // (4 * parts)) * 4
+        start, stop = np.searchsorted(_joined_offsets(catalog), [number * step, (number + 1) * step])
     if not len(part := samples[start:stop]):
         raise ValueError(
             f"part_index={number} of num_parts={parts} is empty: the {len(samples):,} records of "
@@ -147,8 +152,8 @@ class ListedLabels:
         """Of an id that is listed twice, the later line counts."""
         places = np.searchsorted(self._ids, ids, side="right") - 1
         if (missing := ids[self._ids[places] != ids]).size:
-            message = f"it has no line for the record with id {missing[0]}. Use the list that was packed."
-            raise LabelError(message, path=self._path)
+            message = f"it has no line for the record with id {missing[0]}."
+            raise LabelError(message, path=self._path, remedy="Use the list that was packed.")
         lines = self._lines[places]
         return [
             self._values[start:end]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from recio.pinned._arrays import Field
+from recio.pinned._arrays import LeasedArray
 from recio.pinned._cuda import device_count
 from recio.pinned._devices import CPU, parse_device
 from recio.pinned._memory import Memory, hand_out
@@ -28,9 +28,10 @@ class HostMemory:
 
     def empty(self, shape: tuple[int, ...], dtype: str) -> NDArray[Any]:
         nbytes = math.prod(shape) * np.dtype(dtype).itemsize
-        field = Field(self.pools.lease(self.device, nbytes), shape, dtype)
-        hand_out([field], None, "numpy")
-        return field.on_host()
+        array = LeasedArray(self.pools.lease(self.device, nbytes), shape, dtype)
+        if self.device.kind != "cpu":
+            hand_out([array], None, "numpy")
+        return array.on_host()
 
 
 def pinned_for(array: object) -> int:

@@ -172,8 +172,8 @@ class MXIndexedRecordIO(MXRecordIO):
         try:
             self.keys = list(map(self.key_type, names))
         except ValueError as error:
-            message = f"a key does not fit key_type ({error}). Pass key_type=str."
-            raise CorruptIndexError(message, path=self.idx_path) from None
+            message = f"a key does not fit key_type ({error})."
+            raise CorruptIndexError(message, path=self.idx_path, remedy="Pass key_type=str.") from None
         self.idx = dict(zip(self.keys, offsets.tolist(), strict=True))
 
     def _close(self) -> None:

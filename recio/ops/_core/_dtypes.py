@@ -32,7 +32,9 @@ def numpy_dtype(name: str) -> np.dtype[Any]:
     try:
         import ml_dtypes
     except ImportError as error:
-        raise MissingDependencyError("bfloat16 in NumPy or CuPy needs: pip install ml_dtypes") from error
+        raise MissingDependencyError(
+            "bfloat16 in NumPy or CuPy needs ml_dtypes.", remedy="Run: pip install ml_dtypes"
+        ) from error
     dtype: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
     return dtype
 

@@ -10,11 +10,13 @@ from numpy.typing import NDArray
 
 from recio._core._native import crc32c
 from recio.errors import CorruptRecordError, RecioWarning, StorageError
-from recio.sources._seek import ENTRY_HEAD, SeekFile, UnusableSeekError, content_digest, usual_seek_paths
-from recio.sources.recordio._format import MAGIC
+from recio.sources._seek import SeekPlaces, content_digest
+from recio.sources._table_file import UnusableTableError, read_table_file
+from recio.sources.recordio._format import MAGIC, image_start
+from recio.sources.recordio._source import ListedRecords
 from recio.sources.recordio._survey import peek, read_raw, scan
 from recio.storage._files import File
-from recio.storage._paths import exists
+from recio.storage._paths import beside
 
 _PROBES = 32
 
@@ -51,33 +53,36 @@ def _next_whole_record(file: File, offset: int) -> int:
 
 
 class Checksums:
-    """The payload checksums in a .rec file's .seek file, if it has one.
+    """The checksums of the records in a .rec file's seek file, if it has one.
 
-    Damage can itself make the .seek file stale, so a stale one is believed if most records agree with it.
-    """
+    Damage can itself make the seek file stale, so a stale one is used if most records agree with it."""
 
     def __init__(self, rec: File) -> None:
-        self.seek: SeekFile | None = None
+        self.listed: ListedRecords | None = None
         self.has_damaged_entries = False
         digest = content_digest(rec)
-        for path in filter(exists, usual_seek_paths(rec.path, digest)):
+        places = SeekPlaces.of(beside(rec.path, ".seek"), digest)
+        for path in places.existing():
             try:
-                self.seek = SeekFile(File(path), None, copy_limit=sys.maxsize)  # never mapped
-                if self.seek.rec_digest == digest or self._mostly_agree(rec, self.seek.offsets):
+                seek = read_table_file(File(path), None, copy_limit=sys.maxsize)
+                if not places.is_own(seek, rec):
+                    continue
+                self.listed = ListedRecords.parse(seek)
+                if seek.digest == digest or self._mostly_agree(rec, self.listed.offsets):
                     return
                 cause = "belongs to another .rec file"
-            except UnusableSeekError as error:
+            except UnusableTableError as error:
                 cause = str(error)
             except StorageError:
                 cause = "cannot be read"
             self.close()
-            self.seek = None
+            self.listed = None
             message = f"{path}: this seek file {cause}, so its checksums are not used."
             warnings.warn(message, RecioWarning, stacklevel=2)
 
     def close(self) -> None:
-        if self.seek is not None:
-            self.seek.file.close()
+        if self.listed is not None:
+            self.listed.entries.seek.file.close()
 
     def _mostly_agree(self, rec: File, offsets: NDArray[np.int64]) -> bool:
         offsets = offsets[offsets < rec.size]
@@ -87,21 +92,26 @@ class Checksums:
         return 2 * changed < len(whole)
 
     def count_from(self, offset: int) -> int:
-        """How many samples the .rec file had from `offset` on, as far as is known."""
-        return 0 if self.seek is None else int((self.seek.offsets >= offset).sum())
+        """Return how many samples the .rec file had from `offset` on, as far as is known."""
+        return 0 if self.listed is None else int((self.listed.offsets >= offset).sum())
 
     def differs(self, offset: int, payload: bytes) -> bool:
-        """False also where nothing is known about the record at `offset`."""
-        if self.seek is None:
+        """This is also False where nothing is known about the record at `offset`."""
+        if self.listed is None:
             return False
-        row = int(np.searchsorted(self.seek.offsets, offset))
-        if row == len(self.seek.offsets) or self.seek.offsets[row] != offset:
+        offsets, entries = self.listed.offsets, self.listed.entries
+        row = int(np.searchsorted(offsets, offset))
+        if row == len(offsets) or offsets[row] != offset:
             return False
-        start, end = self.seek.entry_bounds[row : row + 2].tolist()
-        if not 0 <= start <= end - ENTRY_HEAD.size < self.seek.file.size:
-            return False
-        entry = self.seek.file.read(start, end - start)
-        if crc32c(entry[4:]) != int.from_bytes(entry[:4], "little"):
+        try:
+            if (stored := entries.stored_checksum(row)) is None:
+                return False
+        except UnusableTableError:
             self.has_damaged_entries = True
             return False
-        return ENTRY_HEAD.unpack_from(entry)[1:] != (crc32c(payload), len(payload))
+        if entries.seek.version == 1:
+            return stored != (crc32c(payload), len(payload))
+        start = image_start(payload)
+        image = payload[start:]
+        header_checksum = entries.seek.table.columns["header_checksums"][row]
+        return stored != (crc32c(image), len(image)) or crc32c(payload[:start]) != header_checksum

@@ -60,4 +60,4 @@ def _bad_line(file: File, position: int) -> CorruptIndexError:
         cause = "is not UTF-8 text"
     else:
         cause = f"should hold a key, a tab and a byte offset, but is {line.decode(errors='replace')!r}"
-    return CorruptIndexError(f"line {number} {cause}. {REMEDY}", path=file.path)
+    return CorruptIndexError(f"line {number} {cause}.", path=file.path, remedy=REMEDY)

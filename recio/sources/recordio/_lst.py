@@ -50,7 +50,7 @@ def read_lst(path: StrPath) -> Iterator[ListEntry]:
                     f"holds {len(first.labels)}, so it is unclear where its path starts."
                 )
         except (ValueError, csv.Error) as cause:
-            raise LabelError(f"line {number}: {cause} {_LAYOUT}", path=path) from None
+            raise LabelError(f"line {number}: {cause}", path=path, remedy=_LAYOUT) from None
         yield entry
 
 

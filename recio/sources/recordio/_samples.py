@@ -46,7 +46,7 @@ def find_samples(file: File, idx: File | None) -> Samples:
 
 
 def _is_range_record(survey: Survey) -> NDArray[np.bool_]:
-    return np.asarray((survey.label_counts == 2) & (survey.image_sizes == 0))
+    return np.asarray((survey.label_counts == 2) & (survey.image_bytes == 0))
 
 
 def require_images(file: File) -> None:
@@ -56,8 +56,8 @@ def require_images(file: File) -> None:
         return  # an .idx may still lead to whole records
     if head is not None and not head.label_counts.any():
         raise DecodeError(
-            "this is a RecordIO file, but its records are not images: they have no image header. "
-            "Read their bytes with recio.mxnet.recordio.MXRecordIO.",
+            "this is a RecordIO file, but its records are not images: they have no image header.",
+            remedy="Read their bytes with recio.mxnet.recordio.MXRecordIO.",
             path=file.path,
         )
 
@@ -82,7 +82,7 @@ def _listed(file: File, idx: File) -> Samples:
     offsets = _idx.read_offsets(idx)
     if not len(offsets):
         if file.size:
-            raise CorruptIndexError(f"it lists no records. {_idx.REMEDY}", path=idx.path)
+            raise CorruptIndexError("it lists no records.", path=idx.path, remedy=_idx.REMEDY)
         return Samples(offsets, np.empty(0, np.uint32), 0)
     last_line = int(offsets[-1])
     if not (offsets[1:] > offsets[:-1]).all():
@@ -118,8 +118,8 @@ def _require_match(file: File, idx: File, offsets: NDArray[np.int64], last_line:
     """Tell a wrong .idx from a cut-off .rec, and both from one damaged record, which can be skipped."""
 
     def wrong(offset: int, cause: str) -> CorruptIndexError:
-        message = f"it does not belong to {file.path}: offset {offset} {cause}. {_idx.REMEDY}"
-        return CorruptIndexError(message, path=idx.path)
+        message = f"it does not belong to {file.path}: offset {offset} {cause}."
+        return CorruptIndexError(message, path=idx.path, remedy=_idx.REMEDY)
 
     if (offsets & 3).any():
         raise wrong(offsets[np.argmax(offsets & 3)], "is not a multiple of 4, so no record starts there")
@@ -149,7 +149,8 @@ def _require_match(file: File, idx: File, offsets: NDArray[np.int64], last_line:
             raise wrong(offsets[inside], f"is past its end, at {file.size} (unless that file is cut off)")
         raise CorruptRecordError(
             f"the file is cut off: it ends here, but {idx.path} lists {len(offsets) - inside:,} more "
-            f"records. {_survey.REMEDY}",
+            "records.",
+            remedy=_survey.REMEDY,
             path=file.path,
             record=inside,
             offset=file.size,

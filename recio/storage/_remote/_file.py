@@ -6,7 +6,6 @@ reads it too. Every request is retried, and a read that is cut short goes on fro
 
 from __future__ import annotations
 
-import itertools
 import re
 import time
 import warnings
@@ -19,7 +18,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recio.errors import RecioWarning, StorageError
-from recio.storage._files import File, MissingFileError, is_web
+from recio.storage._files import (
+    File,
+    MissingFileError,
+    Stamp,
+    changed_error,
+    closed_error,
+    is_web,
+    split_query,
+)
 from recio.storage._readers import gather, pause
 from recio.storage._remote._http import Connections, shared_connections
 from recio.storage._remote._retry import DeniedError, RefusedError, retrying
@@ -34,8 +41,6 @@ _LINK_SECONDS, _LINK_RENEWAL_SECONDS = 3600, 120
 _TRANSIENT = (408, 425, 429)  # and all from 500 on
 _VERSION_KEYS = ("etag", "generation", "mtime", "lastmodified", "last_modified", "updated", "created")
 
-_numbers = itertools.count(-2, -1)
-
 
 def url_exists(url: str) -> bool:
     """A store that may not be listed answers "denied" for a missing file, so that counts as missing."""
@@ -47,10 +52,7 @@ def url_exists(url: str) -> bool:
 
 
 class RemoteFile(File):
-    """`fd` is no descriptor: it is a number below -1 that stands for this file in locations.
-
-    `version` changes whenever the content does. It is empty if the store tells nothing of the kind.
-    """
+    """`version` changes whenever the content does. It is empty if the store tells nothing of the kind."""
 
     is_remote = True
 
@@ -58,7 +60,6 @@ class RemoteFile(File):
         if not is_web(url):
             require_store(url)
         self.path = url
-        self.fd = next(_numbers)
         self._connections: Connections | None = shared_connections()
         self._headers = fsspec.config.conf.get(protocol(url), {}).get("headers", {}) if is_web(url) else {}
         self._signed = "", 0.0  # the link, and when to renew it
@@ -71,18 +72,28 @@ class RemoteFile(File):
             self._is_direct = False
             self.size, self.version = self._describe()
             warnings.warn(
-                f"this S3 store refuses signed links ({error.args[0].partition('. ')[0]}), so it is read "
+                f"this S3 store refuses signed links ({error.cause.rstrip('.')}), so it is read "
                 "through s3fs, which is slower. Check that AWS_DEFAULT_REGION names the bucket's region.",
                 RecioWarning,
                 stacklevel=1,
             )
+
+    @property
+    def identity(self) -> str:
+        return split_query(self.path)[0]
+
+    @property
+    def stamp(self) -> Stamp | None:
+        return [self.size, self.version] if self.version else None
 
     def _describe(self) -> tuple[int, str]:
         about = {key.lower(): value for key, value in ask(self.path, "info").items()}
         if about["type"] == "directory":
             raise StorageError("not a regular file.", path=self.path)
         if about.get("size") is None:
-            raise StorageError("the store does not tell its size. Download the file.", path=self.path)
+            raise StorageError(
+                "the store does not tell its size.", path=self.path, remedy="Download the file."
+            )
         return int(about["size"]), next((str(about[key]) for key in _VERSION_KEYS if about.get(key)), "")
 
     def _link(self, timeout: float) -> str:
@@ -96,7 +107,7 @@ class RemoteFile(File):
 
     def _open_connections(self) -> Connections:
         if (connections := self._connections) is None:
-            raise StorageError("the file has been closed.", path=self.path)
+            raise closed_error(self.path)
         return connections
 
     def _probe(self, timeout: float) -> tuple[int, str]:
@@ -118,16 +129,13 @@ class RemoteFile(File):
         if response.status in (401, 403):
             raise PermissionError(status)
         if response.status == 416:
-            raise self._changed()
+            raise changed_error(self.path)
         if response.status not in (200, 206):
             raise RefusedError(f"the server answers {status}.", path=self.path)
         if found := re.fullmatch(r"bytes (\d+)-(\d+)/(\d+)", response.getheader("Content-Range", "")):
             return int(found[1]), int(found[2]), int(found[3])
-        message = "the server does not serve byte ranges. Download the file, or use another server."
-        raise RefusedError(message, path=self.path)
-
-    def _changed(self) -> StorageError:
-        return StorageError("the file has changed since it was opened. Open it again.", path=self.path)
+        remedy = "Download the file, or use another server."
+        raise RefusedError("the server does not serve byte ranges.", path=self.path, remedy=remedy)
 
     def _receive(self, offset: int, out: memoryview, timeout: float) -> int:
         """One request. Returns how much of `out` it has filled, and raises if that is nothing."""
@@ -135,7 +143,7 @@ class RemoteFile(File):
         with self._open_connections().get(self._link(timeout), self._headers, span, timeout) as response:
             first, last, size = self._bounds(response)
             if (size, _version(response)) != (self.size, self.version):
-                raise self._changed()
+                raise changed_error(self.path)
             if first != offset:
                 raise HTTPException(f"bytes from {first} in place of {offset}")
             out = out[: last + 1 - first]
@@ -175,7 +183,7 @@ class RemoteFile(File):
     def require_unchanged(self) -> None:
         """Raise unless all that has been read is of `version`. Direct answers are checked as they come."""
         if not self._is_direct and self._describe() != (self.size, self.version):
-            raise self._changed()
+            raise changed_error(self.path)
 
     def read(self, offset: int, size: int) -> bytes:
         view = np.empty(max(0, min(size, self.size - offset)), np.uint8).data
@@ -197,6 +205,9 @@ class RemoteFile(File):
 
     def map(self) -> NDArray[np.uint8]:
         raise StorageError("a remote file cannot be mapped.", path=self.path)
+
+    def release(self) -> None:
+        """A remote file holds no descriptor."""
 
     def close(self) -> None:
         self._connections = None

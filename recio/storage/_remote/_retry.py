@@ -60,8 +60,8 @@ def retrying(path: str, attempt: Callable[[float], _T]) -> _T:
         pause(max(0.0, min(wait * _jitter.uniform(0.5, 1), deadline - time.monotonic())))
         wait = min(2 * wait, _LONGEST_PAUSE)
     raise UnavailableError(
-        f"the server has sent no data for {limit:g} s (last: {cause}). "
-        f"Check the server and the network, or set {_VARIABLE} to wait longer.",
+        f"the server has sent no data for {limit:g} s (last: {cause}).",
+        remedy=f"Check the server and the network, or set {_VARIABLE} to wait longer.",
         path=path,
     )
 
@@ -71,12 +71,10 @@ def _lasting(error: Exception, cause: str, path: str) -> StorageError | None:
         return MissingFileError("cannot open the file: the server has no such file.", path=path)
     if isinstance(error, PermissionError) or "Credentials" in type(error).__name__:
         public = ", or set FSSPEC_S3_ANON=true for a public bucket" if path.startswith("s3") else ""
-        return DeniedError(f"access is denied: {cause}. Check the credentials{public}.", path=path)
+        return DeniedError(f"access is denied: {cause}.", path=path, remedy=f"Check the credentials{public}.")
     if isinstance(error, ssl.SSLCertVerificationError):
-        message = (
-            f"the server is not trusted: {error.verify_message.rstrip('.')}. Check the URL and SSL_CERT_FILE."
-        )
-        return RefusedError(message, path=path)
+        message = f"the server is not trusted: {error.verify_message.rstrip('.')}."
+        return RefusedError(message, path=path, remedy="Check the URL and SSL_CERT_FILE.")
     is_invalid = getattr(error, "errno", None) == errno.EINVAL or "Validation" in type(error).__name__
     if is_invalid or isinstance(error, (ValueError, TypeError, ImportError, InvalidURL, NotImplementedError)):
         return RefusedError(f"cannot read the file: {cause}.", path=path)

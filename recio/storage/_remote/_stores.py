@@ -40,8 +40,8 @@ def require_store(url: str) -> None:
         fsspec.get_filesystem_class(protocol(url))
     except ImportError as error:
         package = _PACKAGES.get(protocol(url))
-        remedy = f"pip install {package}" if package else str(error)
-        raise MissingDependencyError(f"this URL needs another package: {remedy}", path=url) from error
+        remedy = f"Run: pip install {package}" if package else str(error)
+        raise MissingDependencyError("this URL needs another package.", path=url, remedy=remedy) from error
     except ValueError as error:
         raise ValueError(f"path={url!r}: {error}") from None
 

@@ -5,7 +5,7 @@ from images import write_rec
 from loader.storage.served import photos
 from stores import Front, folder_answers
 
-from recio.loader import _read_ahead
+from recio.storage import _read_ahead
 
 
 @pytest.fixture(scope="module")

@@ -46,7 +46,7 @@ def test_each_fault_alone_changes_no_batch(rec, web, fault, monkeypatch):
 def test_a_failure_surfaces_at_its_batch_and_the_epoch_can_be_resumed(rec, web, monkeypatch, fault, words):
     loader = recio.Loader(web.rec, 16, CROP, on_error="skip", **OPTIONS)
     monkeypatch.setenv("RECIO_STORAGE_TIMEOUT", "0.5")
-    offset, spoilt = loader._dataset.describe(400)[1], []
+    offset, spoilt = loader.dataset._catalog.sources[0].describe(400)[1], []
 
     def spoil(path, span):
         if path.endswith(".rec") and offset in span:

@@ -11,47 +11,46 @@ from stores import our_threads
 
 import recio
 from recio._core import _native
-from recio.decode._workers import Counters
-from recio.loader import _read_ahead
-from recio.sources._dataset import Dataset
+from recio.storage._extents import EXTENT
+from recio.storage._page_cache import PageCacheWatch
 
 
-def test_only_slow_reads_start_the_reading_ahead(rec):
-    storage = _read_ahead.Storage(Dataset(rec))
-    cached, slow = (Counters(bytes_read=256 * 7000, read_ns=256 * ns) for ns in (4_000, 60_000))
+def test_only_slow_reads_start_the_reading_ahead():
+    watch = PageCacheWatch()
+    cached, slow = 256 * 4_000, 256 * 60_000
 
-    for counters in (cached, cached, slow, cached, slow, cached):
-        storage.observe(counters, 256)
-    assert not storage.cold_rounds
-    for counters in (slow, slow):
-        storage.observe(counters, 256)
-    assert storage.cold_rounds
+    for read_ns in (cached, cached, slow, cached, slow, cached):
+        watch.observe(256, 256 * 7000, read_ns)
+    assert not watch.cold_rounds
+    for read_ns in (slow, slow):
+        watch.observe(256, 256 * 7000, read_ns)
+    assert watch.cold_rounds
 
 
-def test_a_slow_page_cache_is_not_taken_for_a_disk_twice(rec):
-    storage = _read_ahead.Storage(Dataset(rec))
+def test_a_slow_page_cache_is_not_taken_for_a_disk_twice():
+    watch = PageCacheWatch()
     for _ in range(2):
-        storage.advised(was_cold=False)
+        watch.advised(was_cold=False)
 
     for _ in range(5):
-        storage.observe(Counters(bytes_read=256 * 7000, read_ns=256 * 60_000), 256)
+        watch.observe(256, 256 * 7000, 256 * 60_000)
 
-    assert not storage.cold_rounds
+    assert not watch.cold_rounds
 
 
 def test_reading_ahead_changes_no_batch_and_ends_by_itself(rec, monkeypatch):
     expected = read_epoch(rec, CROP, shuffle="blocks")
-    monkeypatch.setattr(_read_ahead.Storage, "observe", lambda *arguments: None)
+    monkeypatch.setattr(PageCacheWatch, "observe", lambda *arguments: None)
     loader = recio.Loader(rec, 16, CROP, shuffle="blocks", **OPTIONS)
-    storage = loader._pipeline._assembly.storage
-    storage.cold_rounds = 3
+    watch = loader._engine.require_open()[0].page_cache
+    watch.cold_rounds = 3
     batches = iter(loader)
 
     first = next(batches)
 
     assert any("read" in name for name in our_threads())
     assert_same(join([first, *batches]), expected)
-    assert not storage.cold_rounds
+    assert not watch.cold_rounds
     assert not our_threads()
 
 
@@ -64,8 +63,9 @@ def test_advice_brings_whole_ranges_into_the_page_cache(tmp_path):
         os.posix_fadvise(fd, 0, 0, os.POSIX_FADV_DONTNEED)
 
         def was_cold(offset, size):
-            ranges = np.array([fd], np.int32), np.array([offset]), np.array([size])
-            return _native.read_soon(*ranges, np.zeros(1, np.uint8))
+            files, extents = _native.FileTable(), np.zeros(1, EXTENT)
+            extents[["file", "offset", "size"]] = [(files.add_open(fd), offset, size)]
+            return files.read_soon(extents, np.zeros(1, np.uint8))
 
         if not was_cold(5000, 6 << 20):
             pytest.skip("this file system has no disk, or does not count reads")

@@ -10,10 +10,10 @@ from images import join, jpegs, read_epoch, write_rec
 from loader.storage.served import COUNT, CROP, OPTIONS, assert_same, downloaded, photos
 
 import recio
+from recio.decode._spec import DecodeSpec
 from recio.errors import RecioWarning
-from recio.loader._gpu_cache import GpuCache
-from recio.pinned._devices import Device
-from recio.sources._dataset import Dataset
+from recio.loader._engine import Engine
+from recio.sources._catalog import Catalog
 from recio.storage._buffers import Buffers
 
 
@@ -122,7 +122,7 @@ def test_waiting_for_downloads_is_blamed_on_storage(web):
 
 def test_the_gpu_cache_refuses_remote_files(web):
     with pytest.raises(ValueError, match='is remote: use cache="disk"'):
-        GpuCache(Dataset(web.rec), Device("cuda", 0), 0, None)
+        Engine(Catalog.open(web.rec), DecodeSpec.checked(CROP), 4, threads=1, prefetch=0, cache="gpu")
 
 
 def test_a_buffer_is_used_again_only_after_its_last_view_is_gone():

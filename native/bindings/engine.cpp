@@ -1,0 +1,202 @@
+// Specifications, jobs and their queue. The threads are Python's: each calls Queue.serve, which gives up the GIL and
+// takes it again only for an image or a step that needs the interpreter.
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/shared_ptr.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "bindings/instruction_sets.hpp"
+#include "bindings/module.hpp"
+#include "bindings/python_interpreter.hpp"
+#include "decode/engine/worker.hpp"
+
+namespace recio {
+namespace {
+
+using namespace nanobind::literals;
+
+uint8_t* pointer_to(uintptr_t address) { return reinterpret_cast<uint8_t*>(address); }
+
+void make_view(View* self, std::vector<Step> steps, int height, int width, DType dtype, bool interleaved, bool bgr,
+               const std::vector<float>& scale, const std::vector<float>& bias) {
+    if (scale.size() > size_t(kMaxChannels) || bias.size() != scale.size())
+        throw nb::value_error("a view needs one scale and one bias for each channel");
+    Format format{int(scale.size()), height, width, dtype, interleaved, bgr, {}, {}};
+    std::copy(scale.begin(), scale.end(), format.scale);
+    std::copy(bias.begin(), bias.end(), format.bias);
+    new (self) View{std::move(steps), format};
+}
+
+// Jobs share the specification, and may outlive the Python object without holding the GIL.
+struct SharedSpec {
+    std::shared_ptr<const DecodeSpec> spec;
+};
+
+void make_spec(SharedSpec* self, std::vector<View> views, size_t shared_steps, Color color, bool exif,
+               LabelFormat::Kind label_kind, int label_width, std::optional<int> label_column,
+               std::optional<std::string> instruction_set) {
+    const LabelFormat labels{label_kind, label_width, label_column.value_or(-1)};
+    const DecodeSpec spec{std::move(views), shared_steps, color, exif, labels, &simd_ops_named(instruction_set)};
+    new (self) SharedSpec{std::make_shared<DecodeSpec>(spec)};
+}
+
+nb::object measure(const SharedSpec& self, size_t view, const FileTable& files, nb::handle location_array,
+                   nb::object callbacks) {
+    const Locations locations(location_array);
+    if (locations.size() != 1) throw nb::value_error("expected one location");
+    PythonInterpreter interpreter(callbacks);
+    int width = 0;
+    int height = 0;
+    const Fault fault = without_gil([&] {
+        return Worker(*self.spec->simd, interpreter)
+            .measure(*self.spec, view, files, *locations.begin(), width, height);
+    });
+    if (fault) return nb::cast(fault);
+    return nb::make_tuple(height, width);
+}
+
+void bind_spec(nb::module_& module) {
+    nb::enum_<DType>(module, "DType")
+        .value("float32", kFloat32)
+        .value("float16", kFloat16)
+        .value("bfloat16", kBfloat16)
+        .value("uint8", kUint8);
+    nb::enum_<Color>(module, "Color").value("rgb", kRgb).value("gray", kGray).value("luma", kLuma).value("rgba", kRgba);
+    nb::enum_<LabelFormat::Kind>(module, "LabelKind")
+        .value("int64", LabelFormat::int64)
+        .value("float32", LabelFormat::float32)
+        .value("boxes", LabelFormat::boxes);
+
+    nb::class_<View>(module, "View")
+        .def("__init__", &make_view, "steps"_a, "height"_a, "width"_a, "dtype"_a, "interleaved"_a, "bgr"_a, "scale"_a,
+             "bias"_a);
+    nb::class_<SharedSpec>(module, "DecodeSpec")
+        .def("__init__", &make_spec, "views"_a, "shared_steps"_a, "color"_a, "exif"_a, "label_kind"_a, "label_width"_a,
+             "label_column"_a.none(), "instruction_set"_a.none())
+        .def("measure", &measure)
+        .def("view_offset", [](const SharedSpec& self, size_t view,
+                               int rows) { return view_offset(self.spec->formats(), view, rows); })
+        .def("least_upload_bytes",
+             [](const SharedSpec& self, int rows) { return UploadBuffer::least_capacity(rows, self.spec->formats()); });
+    module.def("least_scratch_bytes", &UploadBuffer::least_scratch);
+}
+
+// These are a box's x, y, width and height, and the share of each image that stays.
+using MixValues = std::tuple<int, int, int, int, float>;
+
+std::shared_ptr<Job> make_job(const SharedSpec& shared, const FileTable& files, Column<int64_t> slots, uint64_t key,
+                              MixValues mix, uintptr_t labels) {
+    const auto [x, y, width, height, own_share] = mix;
+    auto job = std::make_shared<Job>();
+    job->spec = shared.spec;
+    job->files = &files;
+    job->slots.assign(slots.data(), slots.data() + slots.size());
+    job->key = key;
+    job->mix = {{x, y, width, height}, own_share};
+    job->labels = pointer_to(labels);
+    job->ids.resize(slots.size());
+    return job;
+}
+
+void set_locations(Job& job, nb::handle location_array) {
+    const Locations locations(location_array);
+    if (!locations.size() || locations.size() != job.slots.size())
+        throw nb::value_error("a job needs one location and one slot for each of its rows");
+    job.locations.assign(locations.begin(), locations.end());
+}
+
+void write_images(Job& job, nb::handle locations, uintptr_t address) {
+    set_locations(job, locations);
+    const std::vector<Format> formats = job.spec->formats();
+    for (size_t view = 0; view < formats.size(); ++view)
+        job.images.push_back(pointer_to(address) + view_offset(formats, view, job.size()));
+}
+
+void write_upload(Job& job, nb::handle locations, uintptr_t address, size_t upload_bytes, size_t scratch_bytes,
+                  std::optional<Column<uint64_t>> resident) {
+    set_locations(job, locations);
+    if (resident && resident->size() != job.locations.size()) throw nb::value_error("expected an address for each row");
+    if (resident) job.resident.assign(resident->data(), resident->data() + resident->size());
+    job.upload = std::make_unique<UploadBuffer>(pointer_to(address), upload_bytes, job.size(), job.spec->formats(),
+                                                scratch_bytes);
+}
+
+nb::dict faults_by_row(const Job& job) {
+    nb::dict faults;
+    for (const auto& [row, fault] : job.report.faults) faults[nb::int_(row)] = nb::cast(fault, nb::rv_policy::copy);
+    return faults;
+}
+
+nb::list launches(const Job& job, uintptr_t upload, uintptr_t scratch, uintptr_t out) {
+    nb::list all;
+    for (const Launch& launch : job.upload->launches(pointer_to(upload), pointer_to(scratch), pointer_to(out), job.mix))
+        all.append(nb::make_tuple(int(launch.kernel), launch.blocks, nb::bytes(&launch.batch, sizeof launch.batch)));
+    return all;
+}
+
+void run_launch_on_host(int kernel, int blocks, const nb::bytes& arguments) {
+    Launch launch{KernelId(kernel), blocks, {}};
+    std::memcpy(&launch.batch, arguments.data(), std::min(arguments.size(), sizeof launch.batch));
+    run_on_host(launch);
+}
+
+void bind_job(nb::module_& module) {
+    nb::class_<Counters>(module, "Counters")
+        .def(nb::init<>())
+        .def_rw("from_seek_points", &Counters::from_seek_points)
+        .def_rw("without_seek_points", &Counters::without_seek_points)
+        .def_rw("from_pillow", &Counters::from_pillow)
+        .def_rw("bytes_read", &Counters::bytes_read)
+        .def_rw("read_ns", &Counters::read_ns)
+        .def_rw("busy_ns", &Counters::busy_ns)
+        .def("add", &Counters::add);
+
+    nb::class_<Job>(module, "Job")
+        .def("write_images", &write_images)
+        .def("write_upload", &write_upload, "locations"_a, "address"_a, "upload_bytes"_a, "scratch_bytes"_a,
+             "resident"_a.none())
+        .def_prop_ro("done", [](const Job& job) { return job.done.load(); })
+        .def("ids", [](const Job& job) { return as_bytes(job.ids); })
+        .def("faults", &faults_by_row)
+        .def("stale_rows", [](const Job& job) { return job.report.stale_rows; })
+        .def("counters", [](const Job& job) { return job.report.counters; })
+        .def("upload_bytes", [](const Job& job) { return job.upload->used(); })
+        .def("launches", &launches);
+    module.def("make_job", &make_job);
+    module.def("run_on_host", &run_launch_on_host);
+    module.attr("THREADS_PER_BLOCK") = kThreads;
+}
+
+void submit(Queue& queue, Job& job, bool is_urgent) {
+    if (job.images.empty() && !job.upload) throw nb::value_error("the job has nowhere to write");
+    queue.submit(job.shared_from_this(), is_urgent);
+}
+
+bool wait_for(Queue& queue, const Job& job, double seconds) {
+    return job.done || without_gil([&] { return queue.wait(job, seconds); });
+}
+
+void serve(Queue& queue, const SharedSpec& shared, nb::object callbacks) {
+    PythonInterpreter interpreter(callbacks);
+    without_gil([&] { Worker(*shared.spec->simd, interpreter).serve(queue); });
+}
+
+}  // namespace
+
+void bind_engine(nb::module_& module) {
+    bind_spec(module);
+    bind_job(module);
+    nb::class_<Queue>(module, "Queue")
+        .def(nb::init<int>())
+        .def("submit", &submit)
+        .def("wait", &wait_for)
+        .def("stop", &Queue::stop)
+        .def("serve", &serve);
+}
+
+}  // namespace recio

@@ -1,0 +1,99 @@
+// Work on single images, outside any batch: finding their seek points, and decoding them whole.
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "bindings/instruction_sets.hpp"
+#include "bindings/module.hpp"
+#include "decode/engine/seek_entry.hpp"
+#include "decode/single.hpp"
+#include "sources/image_size.hpp"
+#include "storage/crc32c.hpp"
+
+namespace recio {
+namespace {
+
+using namespace nanobind::literals;
+
+std::vector<std::string> instruction_sets() {
+    std::vector<std::string> names;
+    for (const SimdOps* simd : available_simd_ops()) names.push_back(simd->name);
+    return names;
+}
+
+nb::bytes seek_entry(const nb::bytes& image, std::optional<std::string> instruction_set) {
+    const SimdOps& simd = simd_ops_named(instruction_set);
+    const Bytes bytes = bytes_of(image);
+    std::vector<uint8_t> entry;
+    without_gil([&] {
+        thread_local Walker usual(simd_ops_named());  // It keeps its tables, which a packer's images share.
+        Walker named(simd);
+        append_seek_entry(instruction_set ? named : usual, bytes, entry);
+    });
+    return as_bytes(entry);
+}
+
+nb::tuple index_samples(const FileTable& files, nb::handle location_array) {
+    const Locations locations(location_array);
+    std::vector<uint8_t> entries;
+    std::vector<uint32_t> entry_sizes;
+    std::vector<uint32_t> sides;
+    std::vector<uint32_t> image_bytes;
+    std::vector<uint32_t> header_checksums;
+    std::vector<Fault> faults;
+    without_gil([&] {
+        Walker walker(simd_ops_named());
+        SampleReader reader;
+        for (const Location& location : locations) {
+            StoredSample sample;
+            Fault fault = reader.open(files, location);
+            if (!fault) fault = reader.read(sample);
+            const size_t entry_start = entries.size();
+            if (!fault) append_seek_entry(walker, sample.image, entries);
+            entry_sizes.push_back(uint32_t(entries.size() - entry_start));
+            const ImageSize size = image_size_of(sample.image);
+            sides.insert(sides.end(), {size.height, size.width});
+            image_bytes.push_back(uint32_t(sample.image.size));
+            header_checksums.push_back(crc32c(sample.image.data - sample.record_header, sample.record_header));
+            faults.push_back(std::move(fault));
+        }
+    });
+    nb::dict faults_by_row;
+    for (size_t row = 0; row < faults.size(); ++row) {
+        if (faults[row]) faults_by_row[nb::int_(row)] = faults[row];
+    }
+    return nb::make_tuple(as_bytes(entries), to_numpy(entry_sizes), to_numpy(sides), to_numpy(image_bytes),
+                          to_numpy(header_checksums), faults_by_row);
+}
+
+bool takes_fast_path(const nb::bytes& image) {
+    const Bytes bytes = bytes_of(image);
+    const WithoutGil unlocked;
+    JpegHeader header;
+    Walker walker(simd_ops_named());
+    return parse_header(bytes, header) && walker.walk(header, scan_of(bytes, header), header.frame.mcus_y);
+}
+
+nb::object decode_jpeg(const nb::bytes& image, bool luma, bool bgr, bool exif, int shorter_side) {
+    const Bytes bytes = bytes_of(image);
+    OwnedPixels pixels = without_gil([&] {
+        thread_local const auto decoder = std::make_unique<SingleDecoder>(simd_ops_named());
+        return decoder->decode(bytes, {luma ? kLuma : kRgb, bgr, exif, shorter_side});
+    });
+    if (!pixels.data) return nb::none();
+    const nb::capsule owner(pixels.data.get(), [](void* data) noexcept { delete[] static_cast<uint8_t*>(data); });
+    return nb::cast(nb::ndarray<nb::numpy, uint8_t>(
+        pixels.data.release(), {size_t(pixels.height), size_t(pixels.width), size_t(pixels.channels)}, owner));
+}
+
+}  // namespace
+
+void bind_images(nb::module_& module) {
+    module.def("instruction_sets", &instruction_sets);
+    module.def("seek_entry", &seek_entry, "image"_a, "instruction_set"_a = nb::none());
+    module.def("index_samples", &index_samples);
+    module.def("takes_fast_path", &takes_fast_path);
+    module.def("decode_jpeg", &decode_jpeg);
+}
+
+}  // namespace recio

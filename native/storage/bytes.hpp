@@ -1,0 +1,39 @@
+// The two small types that every layer of the core passes around.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+
+namespace recio {
+
+// A view of bytes that someone else owns.
+struct Bytes {
+    const uint8_t* data = nullptr;
+    size_t size = 0;
+};
+
+// What went wrong with one sample. Python chooses the exception and the remedy by `kind`, and names the sample.
+struct Fault {
+    enum Kind {
+        none,
+        storage,      // A read failed.
+        missing,      // The file no longer exists.
+        changed,      // The file is not the one that its table describes.
+        cut_off,      // The file ends before the sample does.
+        record,       // A RecordIO record's framing is damaged.
+        decode,       // The sample holds no image.
+        memory,       // The image does not fit in memory.
+        label_width,  // The label has another number of values than the batch's labels.
+        label_value,  // The label does not fit the batch's type.
+        boxes,        // The label is not a detection label.
+        transform,    // The transforms do not bring the image to the batch's size.
+        python,       // A callback raised, and `cause` is the ticket under which Python kept the exception.
+    };
+    Kind kind = none;
+    std::string cause;
+
+    explicit operator bool() const { return kind != none; }
+};
+
+}  // namespace recio

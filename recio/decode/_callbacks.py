@@ -1,0 +1,64 @@
+"""The work that the C++ workers hand back to Python: Pillow's decoding, and the user's own functions."""
+
+from __future__ import annotations
+
+import itertools
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recio._core._native import Fault, FaultKind
+from recio.decode._general import decode_image
+from recio.errors import DecodeError
+from recio.sources._faults import BAD_IMAGE_REMEDY, fault_error
+from recio.transforms._compiled import CompiledTransforms
+
+
+class PythonCallbacks:
+    """Any worker may call `decode` and `call`. They never raise into C++: they keep the error and return a ticket."""
+
+    def __init__(self, transforms: CompiledTransforms, color: str, channels: int, exif: bool) -> None:
+        self._views = transforms.views
+        self._color = color
+        self._channels = channels
+        self._exif = exif
+        self._tickets = itertools.count()
+        self._errors: dict[str, BaseException] = {}
+
+    def decode(self, image: bytes) -> NDArray[np.uint8] | str:
+        try:
+            return self._as_image(decode_image(image, self._color, self._exif))
+        except BaseException as error:
+            return self._keep(error)
+
+    def call(
+        self, view: int, step: int, pixels: bytearray, shape: tuple[int, ...], seed: int
+    ) -> NDArray[np.uint8] | str:
+        function = self._views[view].steps[step].function
+        assert function is not None
+        try:
+            image = np.frombuffer(pixels, np.uint8).reshape(shape)
+            return self._as_image(function(image, np.random.default_rng(seed)))
+        except BaseException as error:
+            return self._keep(error)
+
+    def _as_image(self, result: object) -> NDArray[np.uint8]:
+        array = np.ascontiguousarray(result)
+        image = np.atleast_3d(array)
+        if array.dtype != np.uint8 or array.ndim not in (2, 3) or image.shape[2] not in (1, self._channels):
+            found = (
+                type(result).__name__ if array.dtype == object else f"{array.dtype} of shape {array.shape}"
+            )
+            raise TypeError(f"Lambda: expected an HWC uint8 image, but got {found}")
+        return image
+
+    def _keep(self, error: BaseException) -> str:
+        if isinstance(error, DecodeError):  # A fresh error has none of the frames that hold the image.
+            error = DecodeError(f"{error.cause.rstrip('.')}.", remedy=error.remedy or BAD_IMAGE_REMEDY)
+        ticket = str(next(self._tickets))
+        self._errors[ticket] = error
+        return ticket
+
+    def error_of(self, fault: Fault) -> BaseException:
+        """Return the exception for a worker's fault. The caller adds the file and the sample."""
+        return self._errors.pop(fault.cause) if fault.kind is FaultKind.PYTHON else fault_error(fault)

@@ -1,0 +1,171 @@
+"""The interface of the two decoders, and the one that works on the CPU.
+
+A decoder turns a request and the locations of its samples into the arrays of a batch. `submit` queues the work,
+`send` starts whatever follows the workers, such as a copy to a GPU, and `finish` waits until the batch is known to
+be good or bad. Only the consumer's thread calls them. An error is kept in its job, so it is raised at its own batch.
+"""
+
+from __future__ import annotations
+
+import math
+import time
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recio._core import _native
+from recio.decode._labels import too_wide_for_jax, write_soft_labels
+from recio.decode._meter import Meter
+from recio.decode._spec import DecodeSpec
+from recio.decode._workers import Workers
+from recio.order._sharding import BatchRequest
+from recio.pinned._arrays import STORAGE_DTYPES, LeasedArray
+from recio.pinned._devices import Device
+from recio.pinned._memory import Memory
+from recio.pinned._pool import Lease
+from recio.sources._reader import CatalogReader
+from recio.storage._extents import Resolved
+from recio.transforms._mixing import Mix, draw_mix
+
+_UNMIXED = Mix()
+
+
+class Destination(NamedTuple):
+    """Where batches go: the device, the framework of their arrays, and the pools that their memory comes from."""
+
+    batch_size: int
+    device: Device
+    framework: str
+    memory: Memory
+
+
+@dataclass(slots=True, eq=False)
+class Job:
+    """One batch on its way. The workers write `output` and `labels`, or else the `unmixed_labels` of a mixed batch."""
+
+    request: BatchRequest
+    key: int  # This seeds the transforms' draws, together with the slots.
+    resolved: Resolved
+    native: _native.Job
+    output: Lease
+    labels: LeasedArray
+    mix: Mix
+    unmixed_labels: NDArray[np.float32] | None
+
+    # These are set by `send`. The arrays are each view's images and then the labels, on the batch's device.
+    errors: dict[int, BaseException] = field(default_factory=dict)
+    arrays: list[LeasedArray] = field(default_factory=list)
+    ready: Any = None  # Wait for this CUDA event, if there is one, before reading the arrays.
+    stale_rows: list[int] = field(
+        default_factory=list
+    )  # The seek entries of these rows did not match their images.
+
+
+class Decoder(ABC):
+    """A subclass says where the workers write, and what becomes of that."""
+
+    def __init__(
+        self, spec: DecodeSpec, reader: CatalogReader, destination: Destination, meter: Meter
+    ) -> None:
+        batch_size, device, framework, memory = destination
+        self.spec = spec
+        self._reader = reader
+        self._device = device
+        self._host = Device("pinned", device.ordinal) if device.kind == "cuda" else device
+        self._memory = memory
+        self._meter = meter
+        self._label_shape, self._label_dtype = spec.label_format
+        self._checks_jax_width = framework == "jax" and self._label_dtype == "int64"
+        label_bytes = batch_size * math.prod(self._label_shape) * STORAGE_DTYPES[self._label_dtype].itemsize
+        self._label_pool = memory.pool(self._host, label_bytes)
+        self._output_pool = memory.pool(self._host, self._output_bytes(batch_size))
+
+    def submit(
+        self, workers: Workers, key: int, request: BatchRequest, resolved: Resolved, is_urgent: bool = False
+    ) -> Job:
+        """An urgent job goes before all that are waiting."""
+        spec = self.spec
+        count = len(request.indices)
+        labels = LeasedArray(self._label_pool.lease(), (count, *self._label_shape), self._label_dtype)
+        label_address = labels.lease.address
+        mix = _UNMIXED
+        unmixed_labels = None
+        if mixers := spec.transforms.mixers:
+            mix = draw_mix(mixers, spec.sizes[0], key, int(request.slots[0]))
+            unmixed_labels = np.zeros((count, spec.label_width or 0), np.float32)
+            label_address = unmixed_labels.ctypes.data
+
+        native = _native.make_job(
+            spec.native, self._reader.store.table, request.slots, key, mix[:5], label_address
+        )
+        job = Job(request, key, resolved, native, self._output_pool.lease(), labels, mix, unmixed_labels)
+        self._aim(job)
+        workers.submit(native, (self._reader, resolved, job.output, labels, unmixed_labels), is_urgent)
+        return job
+
+    def send(self, workers: Workers, job: Job) -> Job:
+        """Wait for the workers, and then start the job's copies and kernels without waiting for those."""
+        if job.arrays:
+            return job
+        start = time.perf_counter()
+        errors = workers.finish(job.native)
+        self._meter.worker_wait_seconds += time.perf_counter() - start
+        counters = job.native.counters()
+        self._meter.workers.add(counters)
+        self._reader.page_cache.observe(len(job.request.indices), counters.bytes_read, counters.read_ns)
+
+        if job.unmixed_labels is not None:
+            errors = write_soft_labels(job.unmixed_labels, job.mix.label_share, job.labels.on_host()) | errors
+        if self._checks_jax_width:
+            errors = too_wide_for_jax(job.labels.on_host()) | errors
+        job.errors = errors
+        job.stale_rows = job.native.stale_rows()
+
+        spec = self.spec
+        count = len(job.request.indices)
+        images, labels = self._start_delivery(job)
+        for view, shape in enumerate(spec.image_shapes):
+            offset = spec.native.view_offset(view, count)
+            job.arrays.append(
+                LeasedArray(images, (count, *shape), spec.dtype, spec.layout == "channels_last", offset)
+            )
+        job.arrays.append(labels)
+        return job
+
+    @abstractmethod
+    def finish(self, workers: Workers, job: Job) -> Job:
+        """Return the job once its errors are final. It may be a new job, if the first had to be run again."""
+
+    @abstractmethod
+    def _output_bytes(self, batch_size: int) -> int:
+        """Return the size of the host memory that the workers write a batch into."""
+
+    @abstractmethod
+    def _aim(self, job: Job) -> None:
+        """Tell the native job what to read, and where to write."""
+
+    @abstractmethod
+    def _start_delivery(self, job: Job) -> tuple[Lease, LeasedArray]:
+        """Return the memory of the images and the labels on the batch's device, and set the job's `ready`."""
+
+
+class CpuDecoder(Decoder):
+    """The workers write the batch into host memory. For a GPU, a side stream then copies it there."""
+
+    finish = Decoder.send
+
+    def _output_bytes(self, batch_size: int) -> int:
+        return self.spec.image_bytes(batch_size)
+
+    def _aim(self, job: Job) -> None:
+        job.native.write_images(job.resolved.locations, job.output.address)
+
+    def _start_delivery(self, job: Job) -> tuple[Lease, LeasedArray]:
+        if self._device == self._host:
+            return job.output, job.labels
+        all_views = LeasedArray(job.output, (self.spec.image_bytes(len(job.request.indices)),), "uint8")
+        (images, labels), job.ready = self._memory.copy([all_views, job.labels], self._device)
+        return images.lease, labels

@@ -1,0 +1,21 @@
+"""Running totals of where a loader's time goes. Only the consumer's thread adds to them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from recio._core._native import Counters
+
+
+@dataclass(slots=True)
+class Meter:
+    """`loader_seconds` are spent inside `next()`, and the three kinds of waiting are parts of them."""
+
+    images: int = 0
+    batches: int = 0
+    consumer_seconds: float = 0.0
+    loader_seconds: float = 0.0
+    worker_wait_seconds: float = 0.0
+    gpu_wait_seconds: float = 0.0
+    download_wait_seconds: float = 0.0
+    workers: Counters = field(default_factory=Counters)

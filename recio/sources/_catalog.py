@@ -1,0 +1,260 @@
+"""The samples of one or many sources, numbered from 0. This is what `recio.Dataset` and the engine are built on.
+
+A catalog never changes after it has been opened, so any thread or forked child may use it. Pickling it sends only
+what is needed to open it again.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import warnings
+from bisect import bisect_right
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recio._cached import cached_property
+from recio.errors import LabelError, RecioError, RecioWarning, StorageError
+from recio.sources._class_folders import doubts_about
+from recio.sources._formats import GivenCompanions, find_specs, open_sources
+from recio.sources._labels import NO_LABEL, Labels
+from recio.sources._source import Names, Source, SourceSpec
+from recio.sources.recordio._classes import read_class_names
+from recio.sources.tar._source import TarSource
+from recio.storage._files import MissingFileError, Paths
+from recio.storage._paths import as_list
+
+MAX_LABEL_WIDTH = 1 << 20  # Every row of a batch gets room for this many values, at most.
+_MOST_WARNINGS = 5
+
+
+class SampleNames(NamedTuple):
+    """Names samples by their indices. Batches refer to this, and not to the catalog, so they keep no file open."""
+
+    starts: list[int]
+    by_source: list[Names]
+
+    def of(self, indices: NDArray[np.int64], ids: NDArray[np.uint64]) -> list[str]:
+        numbers = np.searchsorted(self.starts, indices, "right") - 1
+        names = np.empty(len(indices), object)
+        for number in np.unique(numbers).tolist():
+            is_here = numbers == number
+            names[is_here] = self.by_source[number].of(indices[is_here] - self.starts[number], ids[is_here])
+        return list(names)
+
+
+class Reopener(NamedTuple):
+    """What opens the same catalog again, here or in another process."""
+
+    specs: list[SourceSpec]
+    classes: list[str] | None
+    fingerprint: str
+
+    def open(self) -> Catalog:
+        catalog = Catalog(open_sources(self.specs), self.classes)
+        if catalog.fingerprint != self.fingerprint:
+            cause = "the data has changed since it was first opened."
+            raise StorageError(cause, path=catalog.path, remedy="Open it again.")
+        return catalog
+
+
+class Catalog:
+    """Sources that name their classes are numbered together, by the sorted names of all of them.
+
+    `named_classes` gives those names instead, for a catalog that is a part of a larger one.
+    """
+
+    def __init__(self, sources: Sequence[Source], named_classes: list[str] | None = None) -> None:
+        self.sources = list(sources)
+        self.path = sources[0].path
+        # This has each source's first index, and then the total.
+        self.starts = [0, *accumulate(map(len, sources))]
+        self.names = SampleNames(self.starts, [source.table.names for source in sources])
+        self.label_column = next(
+            (each.label_column for each in sources if each.label_column is not None), None
+        )
+        self.fingerprint = hashlib.blake2b(
+            b"".join(source.identity for source in sources), digest_size=8
+        ).hexdigest()
+        self.is_recordio = all(source.format == "rec" for source in sources)
+        own_classes = {name for source in sources for name in source.table.classes or ()}
+        self._named_classes = sorted(own_classes.union(named_classes or ())) or None
+        self._class_numbers = {name: number for number, name in enumerate(self._named_classes or ())}
+
+    @classmethod
+    def open(
+        cls,
+        paths: Paths,
+        idx: GivenCompanions = None,
+        seek: GivenCompanions = None,
+        *,
+        format: str | None = None,
+        image: str | None = None,
+        label: str | None = None,
+    ) -> Catalog:
+        """Open the containers at these paths, and give their warnings. The arguments are those of `find_specs`."""
+        if not (given := as_list(paths)):
+            raise ValueError("path=[]: expected at least one file or folder")
+        sources = open_sources(find_specs(given, format, image, label, idx, seek))
+        return cls(sources).checked(sources)
+
+    def checked(self, new_sources: Sequence[Source]) -> Catalog:
+        """Give the warnings of the sources that have just been opened, and those about the whole. Returns self."""
+        messages = [message for source in new_sources for message in source.warnings]
+        self.require_images()
+        messages += [
+            f"{each.path}: it holds no images." for each in new_sources if not each and each.format != "rec"
+        ]
+        if len(messages) > _MOST_WARNINGS:
+            more = len(messages) - _MOST_WARNINGS + 1
+            messages[_MOST_WARNINGS - 1 :] = [
+                f"{self.path}: the dataset has {more:,} more warnings. `recio check` lists them."
+            ]
+        for message in messages + self._doubts_about_labels():
+            warnings.warn(message, RecioWarning, stacklevel=4)
+        return self
+
+    def require_images(self) -> None:
+        """Only .rec files may be empty. Anything else without a sample is more likely a wrong path or option."""
+        if not len(self) and not self.is_recordio:
+            reasons = [message for source in self.sources for message in source.warnings]
+            remedy = "Images are known by their endings, such as .jpg, .png and .webp."
+            raise MissingFileError(
+                " ".join(["found no images there.", *reasons[:1]]), path=self.path, remedy=remedy
+            )
+
+    def _doubts_about_labels(self) -> list[str]:
+        doubts = doubts_about(self._named_classes or [])
+        filled = [source for source in self.sources if len(source)]
+        if len(filled) > 1 and any(source.table.labels is not None for source in filled):
+            unlabelled = [source for source in filled if _has_no_labels(source)]
+            numbered = [
+                source for source in filled if not source.table.classes and not _has_no_labels(source)
+            ]
+            if 0 < len(unlabelled) < len(filled):
+                doubts.append(
+                    f"{unlabelled[0].path} has no labels, so its samples get {NO_LABEL} among labelled ones."
+                )
+            if numbered and self._named_classes and self._stored_class_names(numbered) != self._named_classes:
+                doubts.append(
+                    f"the labels of {numbered[0].path} are numbers, while other parts of the dataset name their "
+                    "classes. The same label may stand for different classes."
+                )
+        by_depth = {
+            source.class_depth: source
+            for source in reversed(filled)
+            if isinstance(source, TarSource) and source.class_depth is not None
+        }
+        if len(by_depth) > 1:
+            shallow = by_depth[min(by_depth)]
+            deep = by_depth[max(by_depth)]
+            doubts.append(
+                f"the folders that name the classes lie deeper in {deep.path} than in {shallow.path}, so some may "
+                "not be classes. Check `dataset.classes`."
+            )
+        return [f"{self.path}: {doubt}" for doubt in doubts]
+
+    def __len__(self) -> int:
+        return self.starts[-1]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Reopener.open, (self.reopener,)
+
+    @property
+    def reopener(self) -> Reopener:
+        return Reopener([source.spec for source in self.sources], self._named_classes, self.fingerprint)
+
+    def part(self, number: int) -> Catalog:
+        """Return a catalog of one source, whose labels are those that it has here."""
+        return Catalog([self.sources[number]], self._named_classes)
+
+    def release(self) -> None:
+        """Give up the descriptors. Readers that are open keep theirs, and later ones open files on demand."""
+        for source in self.sources:
+            source.release()
+
+    def __enter__(self) -> Catalog:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.release()
+
+    def find(self, index: int) -> tuple[Source, int]:
+        """Return the source of a sample, and the sample's row there."""
+        number = bisect_right(self.starts, index) - 1
+        return self.sources[number], index - self.starts[number]
+
+    def place_error(self, error: BaseException, index: int) -> BaseException:
+        """Add the file and the sample to one of recio's own errors, unless it is about another file. Returns it."""
+        if isinstance(error, RecioError):
+            source, row = self.find(index)
+            path, offset = source.describe(row)
+            if error.path in (None, path):
+                error.path = path
+                error.record = index
+                error.offset = offset
+        return error
+
+    @cached_property
+    def classes(self) -> list[str] | None:
+        """The name of each label, if the data tells."""
+        return self._named_classes or self._stored_class_names(self.sources)
+
+    @staticmethod
+    def _stored_class_names(sources: Sequence[Source]) -> list[str] | None:
+        if all(source.format == "rec" for source in sources):
+            return read_class_names([source.spec.path for source in sources]) or None
+        return None
+
+    def renumbered(self, source: Source, labels: NDArray[Any]) -> NDArray[Any]:
+        """Turn labels that index one source's classes into the catalog's."""
+        own_classes = source.table.classes
+        if own_classes is None or own_classes == self._named_classes:
+            return labels
+        numbers = [self._class_numbers[name] for name in own_classes]
+        return np.asarray(np.array([*numbers, NO_LABEL], np.int64)[labels])
+
+    def labels(self, may_estimate: bool = False) -> Labels:
+        """Return every label. `may_estimate` is as for `Source.labels`."""
+        parts = ((source, source.labels(may_estimate)) for source in self.sources)
+        return Labels.join(
+            each._replace(values=self.renumbered(source, each.values)) for source, each in parts
+        )
+
+    @cached_property
+    def label_width(self) -> int:
+        """The number of values in the label of the first sample that can be read."""
+        for source in self.sources:
+            width = source.label_width if len(source) else 0
+            if width > MAX_LABEL_WIDTH:
+                raise LabelError(
+                    f"its first label has {width:,} values, and the limit in a batch is {MAX_LABEL_WIDTH:,}.",
+                    path=source.path,
+                    remedy="Pick one with label_column, or read the records with RecordFile.",
+                )
+            if width:
+                return width
+        return 1
+
+    @cached_property
+    def mean_bytes(self) -> int:
+        """About how many bytes a sample takes."""
+        return sum(source.mean_bytes() * len(source) for source in self.sources) // max(len(self), 1)
+
+    @cached_property
+    def packed_bytes(self) -> int:
+        """The size that these samples have, or would have, in .rec files."""
+        return sum(source.packed_bytes() for source in self.sources)
+
+    @property
+    def unindexed(self) -> list[Source]:
+        """The sources that have samples without seek entries."""
+        return [source for source in self.sources if len(source) and not source.is_indexed]
+
+
+def _has_no_labels(source: Source) -> bool:
+    labels = source.table.labels
+    return labels is not None and bool((labels[0] == NO_LABEL).all() and (labels == NO_LABEL).all())

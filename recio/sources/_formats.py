@@ -1,0 +1,223 @@
+"""From what the user names to open sources: expands paths, recognises formats, and shares out the open files."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import groupby
+from typing import Any, Literal
+
+from recio import _system
+from recio._cpus import usable_cpus
+from recio.errors import CorruptRecordError, LabelError, StorageError
+from recio.sources._images import has_image_ending
+from recio.sources._progress import ScanProgress
+from recio.sources._seek import Companion
+from recio.sources._source import Opening, Source, SourceSpec
+from recio.sources.folder._listing import cached_listing, holds_images
+from recio.sources.folder._source import FolderSource
+from recio.sources.recordio._source import RecordSource
+from recio.sources.tar._source import TarSource
+from recio.storage._files import File, MissingFileError, Paths, is_url, split_query
+from recio.storage._paths import as_list, companions, expand, files_in, is_folder, open_file
+from recio.storage._readers import gather
+from recio.storage._strings import Strings
+
+# Each of these is a format of single files, which it recognises by their first bytes.
+_FILE_SOURCES = (RecordSource, TarSource)
+FORMATS = (*(source.format for source in _FILE_SOURCES), FolderSource.format)
+_START_BYTES = 512
+
+# These are containers that recio cannot read in place, by their first bytes.
+_UNREADABLE = {
+    b"\x1f\x8b": ("it is compressed with gzip", "Decompress it first, as `gunzip < FILE > FILE.tar` does."),
+    b"\x28\xb5\x2f\xfd": ("it is compressed with Zstandard", "Decompress it first."),
+    b"\xfd7zXZ": ("it is compressed with xz", "Decompress it first."),
+    b"BZh": ("it is compressed with bzip2", "Decompress it first."),
+    b"PK\x03\x04": ("it is a zip file", "Unpack it into a folder."),
+    b"PAR1": ("it is a Parquet file", "Save its images to a folder or a tar file."),
+}
+
+# A dataset's tables are copied into memory up to this many bytes in all, and mapped beyond it.
+_COPY_BUDGET = 32 << 20
+# A process may have only some 65,000 mappings. So small tables are always copied, and so are those of later files.
+_SHARES_OF_BUDGET = 512
+_MOST_MAPPED_SOURCES = 16_000
+_MOST_THREADS = 16
+
+GivenCompanions = Paths | Literal[False] | None
+
+
+def find_specs(
+    paths: Sequence[str],
+    format: str | None = None,
+    image: str | None = None,
+    label: str | None = None,
+    idx: GivenCompanions = None,
+    seek: GivenCompanions = None,
+) -> list[SourceSpec]:
+    """Return one spec for each container that the paths stand for. Neighbouring image files form one list.
+
+    `idx` and `seek` are one path for each container, or the folder of those files. False does without them.
+    """
+    specs: list[SourceSpec] = []
+    expanded = [each for path in paths for each in expand(path)]
+    for are_images, group in groupby(expanded, lambda path: _is_image_file(path, format)):
+        if are_images:
+            specs.append(list_spec(list(group)))
+        else:
+            specs += [spec for path in group for spec in _specs_at(path, format, label)]
+    names = [spec.path for spec in specs]
+    return [
+        dataclasses.replace(spec, image=image, label=label, idx=its_idx, seek=its_seek)
+        for spec, its_idx, its_seek in zip(
+            specs, _for_each(names, idx, ".idx"), _for_each(names, seek, ".seek"), strict=True
+        )
+    ]
+
+
+def list_spec(paths: Sequence[str], labels: Sequence[Any] | None = None) -> SourceSpec:
+    """Return the spec of these image files."""
+    for path in paths:
+        if is_url(path):
+            raise _remote_images_error(path)
+        if "\0" in path:
+            raise ValueError(f"path={path!r}: a path cannot hold a null character")
+    here = os.getcwd()
+    names = Strings.of(paths)
+    are_absolute = all(map(os.path.isabs, paths))
+    files = (
+        names if are_absolute else Strings.of(os.path.join(here, os.path.expanduser(path)) for path in paths)
+    )
+    return SourceSpec(paths[0], FolderSource.format, files=files, names=names, labels=labels)
+
+
+def find_rec_files(paths: Paths) -> list[str]:
+    """Return the .rec files that paths, globs and folders stand for."""
+    if not (given := as_list(paths)):
+        raise ValueError("path=[]: expected at least one .rec file")
+    return [spec.path for spec in find_specs(given, RecordSource.format)]
+
+
+def _is_image_file(path: str, format: str | None) -> bool:
+    return format in (None, FolderSource.format) and has_image_ending(path) and not os.path.isdir(path)
+
+
+def _for_each(paths: Sequence[str], given: GivenCompanions, suffix: str) -> Sequence[Companion]:
+    if given is None or given is False:
+        return [given] * len(paths)
+    return companions(paths, given, suffix)
+
+
+def _remote_images_error(url: str) -> StorageError:
+    remedy = "Download them, or pack them into .rec or tar files."
+    return StorageError("single image files can be read only from a local disk.", path=url, remedy=remedy)
+
+
+def _specs_at(path: str, format: str | None, label: str | None) -> list[SourceSpec]:
+    """A folder stands for its .rec files, or else for its tar files, or else for its images."""
+    if not is_folder(path):
+        if format == FolderSource.format:
+            kind = StorageError if os.path.exists(path) else MissingFileError
+            raise kind("there is no such folder.", path=path)
+        return [SourceSpec(path, format)]
+
+    if format is None and not is_url(path):
+        # Looking for containers among millions of images would take longer than all the rest of the opening.
+        listing = cached_listing(path, label, _COPY_BUDGET).load()
+        if listing is not None and not listing.facts["has_containers"]:
+            return [SourceSpec(path, FolderSource.format)]
+    for source in _FILE_SOURCES:
+        if format in (None, source.format) and (files := files_in(path, f".{source.format}")):
+            if format is None and source is TarSource and not is_url(path) and holds_images(path):
+                raise ValueError(
+                    f"{path} holds both tar files and images. Say which to read, with "
+                    'recio.Dataset(path, format="tar") or format="folder", or name the tar files with a glob.'
+                )
+            return [SourceSpec(file, format) for file in files]
+    if format not in (None, FolderSource.format):
+        raise MissingFileError(f"found no .{format} file there.", path=path)
+    if is_url(path):
+        raise MissingFileError(
+            "found no .rec or tar file there.", path=path, remedy=_remote_images_error(path).remedy
+        )
+    return [SourceSpec(path, FolderSource.format)]
+
+
+def _recognise(file: File, format: str | None) -> type[RecordSource] | type[TarSource]:
+    """A file whose start is damaged goes by its name, so that its own format can say what is wrong or get past it."""
+    if format is not None:
+        return next(source for source in _FILE_SOURCES if source.format == format)
+    start = file.read(0, _START_BYTES)
+    for source in _FILE_SOURCES:
+        if source.recognises(start):
+            return source
+    for magic, (cause, remedy) in _UNREADABLE.items():
+        if start.startswith(magic):
+            raise CorruptRecordError(
+                f"{cause}, which recio cannot read in place.", path=file.path, remedy=remedy
+            )
+    return TarSource if split_query(file.path)[0].lower().endswith(".tar") else RecordSource
+
+
+def format_of(spec: SourceSpec) -> str:
+    """Recognise a container without scanning it."""
+    if spec.format is not None:
+        return spec.format
+    with open_file(spec.path) as file:
+        return _recognise(file, None).format
+
+
+def total_bytes(specs: Sequence[SourceSpec]) -> int:
+    """Return about how many bytes local containers hold. A missing or remote file raises, before any work is done."""
+    total = 0
+    for spec in specs:
+        if spec.format == FolderSource.format:
+            with suppress(LabelError):  # Whoever opens the folder will meet this again.
+                (source,) = open_sources([dataclasses.replace(spec, seek=False)])
+                total += source.mean_bytes() * len(source)
+        else:
+            with File(spec.path) as file:
+                total += file.size
+    return total
+
+
+def _open_source(spec: SourceSpec, opening: Opening) -> Source:
+    if spec.format == FolderSource.format:
+        return FolderSource(spec, opening)
+    file = open_file(spec.path)
+    try:
+        return _recognise(file, spec.format)(file, spec, opening)
+    except BaseException:
+        file.close()
+        raise
+
+
+def open_sources(specs: Sequence[SourceSpec]) -> list[Source]:
+    """Open them all. As many as the limit on open files allows stay open, and the others are opened on demand."""
+    kept_open = _system.allow_descriptors(2 * len(specs)) // 2
+    share = _COPY_BUDGET // max(1, min(len(specs), _SHARES_OF_BUDGET))
+
+    def open_one(number: int) -> Source:
+        copy_limit = share if number < _MOST_MAPPED_SOURCES else 1 << 62
+        source = _open_source(specs[number], Opening(copy_limit, progress))
+        if number >= kept_open:
+            source.release()
+        return source
+
+    name = specs[0].path + (f" and {len(specs) - 1:,} more" if len(specs) > 1 else "") if specs else ""
+    with ScanProgress(name, "files") as progress:
+        threads = _threads_for([spec.path for spec in specs])
+        numbers = range(len(specs))
+        return gather(open_one, numbers, threads) if threads > 1 else list(map(open_one, numbers))
+
+
+def _threads_for(paths: list[str]) -> int:
+    """Opening a local .rec file reads so little that threads would only contend for the GIL."""
+    if any(map(is_url, paths)):
+        return _MOST_THREADS
+    if all(path.endswith(".rec") for path in paths):
+        return 1
+    return min(2 * usable_cpus(), _MOST_THREADS)

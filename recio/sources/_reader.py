@@ -1,0 +1,155 @@
+"""A catalog that is open for reading: it turns indices into locations, and locations into encoded samples.
+
+Each loader has its own reader, with its own caches. Any thread or forked child may use one.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recio._core import _native
+from recio._core._native import Packing
+from recio.errors import RecioError, StorageError
+from recio.sources._catalog import Catalog
+from recio.sources._faults import fault_error
+from recio.sources._source import Source
+from recio.storage._buffers import Buffers
+from recio.storage._extents import ENTRY, EXTENT, EXTENTS_IN_LOCATION, ExtentArray, Extents, Resolved
+from recio.storage._files import closed_error
+from recio.storage._page_cache import PageCacheWatch
+from recio.storage._store import Store
+
+
+class EncodedSample(NamedTuple):
+    """`label` has one value for a scalar. Only a RecordIO record has an `id` other than 0."""
+
+    image: bytes
+    label: NDArray[Any]
+    id: int
+
+
+class CatalogReader:
+    def __init__(self, catalog: Catalog) -> None:
+        self.catalog = catalog
+        self.store = Store(catalog.path)
+        self.buffers = Buffers()
+        self.page_cache = PageCacheWatch()
+        self._locator = _native.Locator(self.store.table)
+        self._columns: list[object] = []  # The locator points into these.
+        self._first_files = [self._add(source) for source in catalog.sources]
+
+    def _add(self, source: Source) -> int:
+        """Tell the locator of a source's samples, and return the number of its first file."""
+        table = source.table
+        entries = source.entries.extents() if source.entries else None
+        labels = np.empty((0, 0), np.int64)
+        if table.labels is not None:
+            # The workers read labels by their address, so those must not lie in a mapping that can be cut short.
+            labels = np.array(self.catalog.renumbered(source, table.labels))
+        self._columns += [table, entries, labels]
+        self._locator.add(
+            count=table.count,
+            images=self._native_columns(table.images, table.count),
+            entries=self._native_columns(entries, table.count, is_optional=True),
+            witnesses=self._native_columns(table.witnesses, table.count),
+            labels_address=labels.ctypes.data,
+            label_bytes=labels.itemsize * (labels.shape[1] if labels.ndim > 1 else 1),
+            label_packing=Packing.INT64_VALUES if labels.dtype == np.int64 else Packing.FLOAT64_VALUES,
+            mapped_size=source.entries.mapped_size if source.entries else 0,
+        )
+        return self.store.add(table.images.file)
+
+    def _native_columns(
+        self, extents: Extents | None, count: int, is_optional: bool = False
+    ) -> _native.ExtentColumns:
+        if extents is None:
+            return _native.ExtentColumns()
+        return _native.ExtentColumns(
+            count=count,
+            file=self.store.add(extents.file, is_optional),
+            packing=extents.packing,
+            offsets=extents.offsets,
+            sizes=extents.sizes,
+            ends=extents.ends,
+            leads=extents.leads,
+            checksums=extents.checksums,
+        )
+
+    @property
+    def mean_bytes(self) -> int:
+        return self.catalog.mean_bytes
+
+    def describe(self, index: int) -> tuple[str, int | None]:
+        source, row = self.catalog.find(index)
+        return source.describe(row)
+
+    def locate(self, indices: NDArray[np.int64]) -> ExtentArray:
+        """Return each sample's location. The core cannot read remote ones until they have been resolved."""
+        locations = np.empty((len(indices), EXTENTS_IN_LOCATION), EXTENT)
+        _descriptors = self.store.descriptors  # These stay open while the sizes of mapped files are checked.
+        if _descriptors is None:
+            raise closed_error(self.catalog.path)
+        overwritten = self._locator.locate(indices, locations)
+        if overwritten >= 0:
+            path = self.catalog.sources[overwritten].path
+            raise StorageError(
+                "its seek file was overwritten while in use.", path=path, remedy="Open it again."
+            )
+        return locations
+
+    def resolve(self, indices: NDArray[np.int64], with_entries: bool = True) -> Resolved:
+        """Return locations that the core can read, after downloading whatever is remote."""
+        locations = self.locate(indices)
+        if not with_entries:
+            locations["size"][:, ENTRY] = 0
+        return Resolved(locations, self.store.resolve(locations))
+
+    def read(
+        self, indices: NDArray[np.int64], resolved: Resolved | None = None
+    ) -> list[EncodedSample | RecioError]:
+        """Read these samples without the GIL. A sample that cannot be read gives its error in its place."""
+        resolved = resolved or self.resolve(indices, with_entries=False)
+        _descriptors = self.store.hold()
+        samples: list[EncodedSample | RecioError] = []
+        results = _native.read_samples(self.store.table, resolved.locations)
+        for index, result in zip(indices.tolist(), results, strict=True):
+            if isinstance(result, _native.Fault):
+                self.catalog.place_error(error := fault_error(result), index)
+                samples.append(error)
+            else:
+                image, label, label_type, id = result
+                samples.append(EncodedSample(image, np.frombuffer(label, label_type), id))
+        return samples
+
+    def read_one(self, index: int) -> EncodedSample:
+        (sample,) = self.read(np.array([index], np.int64))
+        if isinstance(sample, RecioError):
+            raise sample
+        return sample
+
+    def data_file_sizes(self) -> NDArray[np.int64]:
+        """Return the size of each file by its number in the store, with 0 for those that hold no images."""
+        parts = [source.stored_sizes() for source in self.catalog.sources]
+        sizes = np.zeros(
+            max(first + len(part) for first, part in zip(self._first_files, parts, strict=True)), np.int64
+        )
+        for first, part in zip(self._first_files, parts, strict=True):
+            sizes[first : first + len(part)] = part
+        return sizes
+
+    def file_error(self, fault: _native.Fault, file: int) -> RecioError:
+        """Return the error for a fault in the data file that has this number in the store."""
+        first, number = max(
+            (first, number) for number, first in enumerate(self._first_files) if first <= file
+        )
+        source = self.catalog.sources[number]
+        error = fault_error(fault)
+        error.path = source.path if source.file else source.describe(file - first)[0]
+        return error
+
+    def close(self) -> None:
+        """Reads that are under way keep their files open until they end."""
+        self.store.close()

@@ -1,0 +1,1 @@
+"""Image files where they lie: folders, and lists of files."""

@@ -1,0 +1,153 @@
+"""Reads a folder's metadata.csv or metadata.jsonl, whose column `file_name` lists the images."""
+
+from __future__ import annotations
+
+import csv
+import json
+import os
+import posixpath
+from collections.abc import Iterator
+from itertools import chain
+from typing import Any, NamedTuple, TextIO
+
+from recio.errors import LabelError
+from recio.sources._label_values import USUAL_LABEL_NAMES, choose_label, form_a_column
+from recio.storage._files import storage_error
+
+_FILE_COLUMN = "file_name"
+_SEPARATORS = ",;\t|"
+
+
+class MetadataRows(NamedTuple):
+    """The paths start from the dataset's folder. A row without a label has None."""
+
+    paths: list[str]
+    labels: list[object]
+    has_labels: bool
+    warnings: list[str]
+
+
+class NoFileColumnError(LabelError):
+    """The file has the name of a metadata file, but does not list images."""
+
+
+def read_metadata(root: str, metadata: str, label: str | None) -> MetadataRows:
+    """Read the file `metadata` below `root`. Columns are named without regard to letter case."""
+    path = os.path.join(root, metadata)
+    folder = posixpath.dirname(metadata)
+    wanted = USUAL_LABEL_NAMES if label is None else (label.strip().lower(),)
+    paths: list[str] = []
+    candidates: dict[str, dict[int, object]] = {}  # These are the values of each possible label, by row.
+    seen_columns: dict[str, None] = {}
+    for line, row in _rows(path):
+        if not paths and _FILE_COLUMN not in row and not _is_csv(path):
+            raise _no_file_column(path)
+        file_name = row.get(_FILE_COLUMN)
+        if not isinstance(file_name, str) or not file_name.strip() or "\0" in file_name:
+            raise _bad_line(path, line, f"has no {_FILE_COLUMN}")
+        seen_columns |= dict.fromkeys(row)
+        for name in row.keys() & wanted:
+            candidates.setdefault(name, {})[len(paths)] = row[name]
+        paths.append(_path_from_root(root, folder, file_name))
+
+    warnings = []
+    if label is None:
+        # Objects and uneven lists under a usual name are annotations, which must not keep the images from loading.
+        for name in [name for name, values in candidates.items() if not form_a_column(values.values())]:
+            del candidates[name]
+            warnings.append(
+                f"the column {name!r} of {metadata} is not taken for the label, since it holds objects, or lists "
+                "that are not equally many numbers."
+            )
+    column = choose_label(candidates, path)
+    if column is None and label is not None:
+        remedy = f"Its columns are: {', '.join(seen_columns)}."
+        raise LabelError(f"it has no column {label!r}.", path=path, remedy=remedy)
+    values = {} if column is None else candidates[column]
+    return MetadataRows(paths, [values.get(row) for row in range(len(paths))], column is not None, warnings)
+
+
+def _path_from_root(root: str, folder: str, file_name: str) -> str:
+    """`folder` is that of the metadata file. A name may have been written on Windows, or as an absolute path."""
+    path = file_name.strip().replace("\\", "/")
+    if not os.path.isabs(path):
+        return posixpath.normpath(posixpath.join(folder, path))
+    base = os.path.abspath(root)
+    if not os.path.normpath(path).startswith(os.path.join(base, "")):
+        base = os.path.realpath(root)  # The system follows any link before it goes up a "..".
+    try:
+        return os.path.relpath(path, base).replace(os.sep, "/")
+    except (
+        ValueError
+    ):  # On Windows no relative path leads to another drive, so the file is reported as missing.
+        return path.replace(":", "")
+
+
+def _is_csv(path: str) -> bool:
+    return path.lower().endswith(".csv")
+
+
+def _rows(path: str) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Yield each row's line number, and its values by the lower-case names of their columns."""
+    try:
+        with open(path, encoding="utf-8-sig", newline="") as file:
+            yield from _csv_rows(file, path) if _is_csv(path) else _json_rows(file, path)
+    except OSError as error:
+        raise storage_error(error, "read the file", path) from None
+    except UnicodeDecodeError:
+        raise LabelError("it is not UTF-8 text.", path=path, remedy="Save it as UTF-8.") from None
+
+
+def _no_file_column(path: str) -> NoFileColumnError:
+    remedy = "If it lists the images, give that name to the column of their paths."
+    return NoFileColumnError(f"it has no column named {_FILE_COLUMN}.", path=path, remedy=remedy)
+
+
+def _bad_line(path: str, line: int, problem: str) -> LabelError:
+    return LabelError(f"line {line} {problem}.", path=path, remedy="Correct that line, or remove it.")
+
+
+def _json_rows(file: TextIO, path: str) -> Iterator[tuple[int, dict[str, Any]]]:
+    for number, line in enumerate(file, 1):
+        if line.strip():
+            try:
+                row = json.loads(line)
+            except (ValueError, RecursionError):
+                row = None
+            if not isinstance(row, dict):
+                raise _bad_line(path, number, "is not a JSON object")
+            yield number, {name.strip().lower(): value for name, value in row.items()}
+
+
+def _find_header(file: TextIO, path: str) -> tuple[int, str, str]:
+    """Return the header's line number and text, and its separator. A title or blank lines may come before it."""
+    for number, line in enumerate(file, 1):
+        for separator in _SEPARATORS if _FILE_COLUMN in line.lower() else "":
+            if _FILE_COLUMN in _column_names(
+                next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+            ):
+                return number, line, separator
+    raise _no_file_column(path)
+
+
+def _column_names(header: list[str]) -> list[str]:
+    return [name.strip().lower() for name in header]
+
+
+def _csv_rows(file: TextIO, path: str) -> Iterator[tuple[int, dict[str, Any]]]:
+    header_line = 1
+    reader = csv.reader([])
+    try:
+        header_line, header, separator = _find_header(file, path)
+        reader = csv.reader(chain([header], file), delimiter=separator, skipinitialspace=True, strict=True)
+        columns = _column_names(next(reader))
+        if repeated := [name for name in columns if name and columns.count(name) > 1]:
+            raise _bad_line(path, header_line, f"has the column {repeated[0]!r} twice")
+        for values in reader:
+            line = header_line - 1 + reader.line_num
+            if any(value.strip() for value in values[len(columns) :]):
+                raise _bad_line(path, line, f"has {len(values)} values, but the header has {len(columns)}")
+            if any(value.strip() for value in values):
+                yield line, dict(zip(columns, values, strict=False))
+    except csv.Error as error:
+        raise _bad_line(path, header_line - 1 + max(reader.line_num, 1), f"is not CSV: {error}") from None

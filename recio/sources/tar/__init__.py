@@ -1,0 +1,1 @@
+"""Tar files in place: WebDataset shards, and plain archives of class folders."""
