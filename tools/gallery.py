@@ -25,10 +25,11 @@ def main() -> None:
             for label, photo in enumerate([data.chelsea(), data.astronaut(), data.coffee()]):
                 Image.fromarray(photo).save(buffer := io.BytesIO(), "JPEG", quality=95)
                 writer.write(buffer.getvalue(), label)
+        dataset = recio.Dataset(path)
         for row, name in enumerate(names):
             top = row * (CELL + TITLE)
             ImageDraw.Draw(gallery).text((0, top + 4), name, fill="black")
-            for column, (pixels, _) in enumerate(islice(augmented(name, path, None, [0, 1, 2] * 4), ACROSS)):
+            for column, (pixels, _) in enumerate(islice(augmented(name, dataset, [0, 1, 2] * 4), ACROSS)):
                 gallery.paste(
                     Image.fromarray(pixels).resize((CELL, CELL)), (column * (CELL + GAP), top + TITLE)
                 )

@@ -28,7 +28,7 @@ def compare(
     if not only_recio and job != "dino":
         if job != "modern":
             loaders["DALI"] = lambda size: peers.dali_on_cpu(job, path, size, threads)
-        for decoder in ("pillow", "torchvision"):
+        for decoder in peers.DECODERS:
             loaders[f"DataLoader, {decoder}"] = lambda size, decoder=decoder: epochs(
                 peers.data_loader(job, path, size, threads, decoder)
             )

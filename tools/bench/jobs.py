@@ -12,11 +12,13 @@ import argparse
 import io
 import os
 import platform
+import statistics
+import sys
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import cycle
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn, TypeVar
 
 from PIL import Image
 
@@ -25,6 +27,8 @@ from recio import transforms as T
 
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 LEAST_BYTES = 10**9
+
+_Result = TypeVar("_Result")
 
 TRANSFORMS = {
     "photo": recio.recipes.imagenet_train(),
@@ -76,20 +80,21 @@ def without_seek(path: Path) -> Path:
 
 
 def warm(path: Path) -> Path:
-    """Reads a job's files into the page cache."""
-    for file in path.parent.glob(f"{path.stem}.*"):
+    """Read a job's files, or all the files below a folder, into the page cache."""
+    files = path.rglob("*.*") if path.is_dir() else path.parent.glob(f"{path.stem}.*")
+    for file in files:
         with file.open("rb", buffering=0) as stream:
             while stream.read(1 << 22):
                 pass
     return path
 
 
-def arguments(description: str | None, seconds: float = 4) -> argparse.ArgumentParser:
+def arguments(description: str | None, seconds: float | None = 4) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         description=description, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("photos", help="a folder of JPEG photographs")
-    parser.add_argument("--work", default="build/bench", help="where the jobs' .rec files are kept")
+    parser.add_argument("--work", default="build/bench", help="where the jobs' files are kept")
     parser.add_argument("--seconds", type=float, default=seconds, help="the length of each measurement")
     return parser
 
@@ -121,3 +126,38 @@ def measure(sizes: Iterator[int], seconds: float, warm_up: int = 8, group: int =
     while (elapsed := time.perf_counter() - start) < seconds:
         images += sum(next(sizes) for _ in range(group))
     return Rate(images / elapsed, (time.process_time() - cpu_start) / images * 1e6)
+
+
+def in_rounds(runs: Mapping[str, Callable[[], _Result]], rounds: int) -> dict[str, list[_Result]]:
+    """Call every run once in each round. Every other round goes backwards, so that a drift favours none."""
+    results: dict[str, list[_Result]] = {name: [] for name in runs}
+    names = list(runs)
+    for _ in range(rounds):
+        for name in names:
+            results[name].append(runs[name]())
+        names.reverse()
+    return results
+
+
+class Ratio(NamedTuple):
+    """The ratios of two rates that were measured in the same rounds."""
+
+    median: float
+    lowest: float
+    highest: float
+
+    @classmethod
+    def of(cls, rates: Iterable[float], baselines: Iterable[float]) -> Ratio:
+        ratios = [rate / baseline for rate, baseline in zip(rates, baselines, strict=True)]
+        return cls(statistics.median(ratios), min(ratios), max(ratios))
+
+    def __str__(self) -> str:
+        return f"{self.median:.3f} ({self.lowest:.2f} to {self.highest:.2f})"
+
+
+def conclude(targets: Mapping[str, bool]) -> NoReturn:
+    """Print whether each target is met, and exit with a failure if any is not."""
+    print()
+    for target, is_met in targets.items():
+        print("met:   " if is_met else "MISSED:", target)
+    sys.exit(0 if all(targets.values()) else 1)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,8 @@ from jobs import MEAN, STD
 from PIL import Image
 
 import recio
+
+DECODERS = ("pillow", "torchvision")
 
 
 def dali_on_cpu(job: str, path: Path, batch_size: int, threads: int) -> Iterator[int]:
@@ -39,25 +42,51 @@ def dali_on_cpu(job: str, path: Path, batch_size: int, threads: int) -> Iterator
         yield len(built.run()[0])
 
 
+def _decode(decoder: str, data: bytes) -> Any:
+    import torch
+    from torchvision.io import ImageReadMode, decode_jpeg
+
+    if decoder == "pillow":
+        return Image.open(io.BytesIO(data)).convert("RGB")
+    return decode_jpeg(torch.frombuffer(bytearray(data), dtype=torch.uint8), ImageReadMode.RGB)
+
+
+def _recipe(job: str, floats: bool = True) -> Any:
+    import torch
+    from torchvision.transforms import v2
+
+    steps = [] if job == "face" else [v2.RandomResizedCrop(224)]
+    steps.append(v2.RandomHorizontalFlip())
+    if job == "modern":
+        steps.append(v2.TrivialAugmentWide(interpolation=v2.InterpolationMode.BILINEAR))
+    steps.append(v2.ToImage())
+    if floats:
+        steps += [v2.ToDtype(torch.float32, scale=True), v2.Normalize(MEAN, STD, inplace=True)]
+    if job == "modern":
+        steps.append(v2.RandomErasing(0.1, inplace=True))
+    return v2.Compose([*steps, v2.ToPureTensor()])
+
+
+def _shuffled(samples: Any, batch_size: int, workers: int, **options: Any) -> Any:
+    """Return a DataLoader with one long epoch, so that it is not charged for draining and refilling its workers."""
+    import torch
+
+    order = torch.utils.data.RandomSampler(samples, num_samples=100 * len(samples))
+    return torch.utils.data.DataLoader(samples, batch_size, sampler=order, num_workers=workers, **options)
+
+
 class _Samples:
     def __init__(self, path: Path, decoder: str, transform: Any) -> None:
-        self.records, self.decoder, self.transform = recio.RecordFile(path), decoder, transform
+        self.records = recio.RecordFile(path)
+        self.decoder = decoder
+        self.transform = transform
 
     def __len__(self) -> int:
         return len(self.records)
 
     def __getitem__(self, index: int) -> tuple[Any, int]:
-        import torch
-        from torchvision.io import ImageReadMode, decode_jpeg
-
         record = self.records[index]
-        if self.decoder == "pillow":
-            image = Image.open(io.BytesIO(record.data)).convert("RGB")
-        else:
-            image = decode_jpeg(
-                torch.frombuffer(bytearray(record.data), dtype=torch.uint8), ImageReadMode.RGB
-            )
-        return self.transform(image), int(record.label)
+        return self.transform(_decode(self.decoder, record.data)), int(record.label)
 
 
 def data_loader(
@@ -73,22 +102,36 @@ def data_loader(
     import torch
     from torchvision.transforms import v2
 
-    steps = [
-        *([] if job == "face" else [v2.RandomResizedCrop(224)]),
-        v2.RandomHorizontalFlip(),
-    ]
-    if job == "modern":
-        steps.append(v2.TrivialAugmentWide(interpolation=v2.InterpolationMode.BILINEAR))
-    steps.append(v2.ToImage())
-    if floats:
-        steps += [v2.ToDtype(torch.float32, scale=True), v2.Normalize(MEAN, STD, inplace=True)]
     mix = v2.RandomChoice([v2.MixUp(alpha=0.2, num_classes=1000), v2.CutMix(num_classes=1000)])
     collate = (lambda rows: mix(*torch.utils.data.default_collate(rows))) if job == "modern" else None
-    if job == "modern":
-        steps.append(v2.RandomErasing(0.1, inplace=True))
-    samples = _Samples(path, decoder, v2.Compose([*steps, v2.ToPureTensor()]))
-    # One long epoch, so that it is not charged for draining and refilling its workers.
-    order = torch.utils.data.RandomSampler(samples, num_samples=100 * len(samples))
-    return torch.utils.data.DataLoader(
-        samples, batch_size, sampler=order, num_workers=workers, pin_memory=pinned, collate_fn=collate
+    samples = _Samples(path, decoder, _recipe(job, floats))
+    return _shuffled(samples, batch_size, workers, pin_memory=pinned, collate_fn=collate)
+
+
+def image_folder(folder: Path, batch_size: int, workers: int, decoder: str) -> Any:
+    """Return a DataLoader of the photo job on torchvision's `ImageFolder`."""
+    from torchvision.datasets import ImageFolder
+    from torchvision.datasets.folder import pil_loader
+    from torchvision.io import ImageReadMode, decode_image
+
+    read = pil_loader if decoder == "pillow" else partial(decode_image, mode=ImageReadMode.RGB)
+    return _shuffled(ImageFolder(folder, _recipe("photo"), loader=read), batch_size, workers)
+
+
+def web_dataset(folder: Path, batch_size: int, workers: int, decoder: str) -> Any:
+    """Return a DataLoader of the photo job on the shards in a folder, through the `webdataset` package.
+
+    Each worker draws shards without end, shuffles them while they are still encoded, and makes whole batches.
+    """
+    import torch
+    import webdataset
+
+    recipe = _recipe("photo")
+    shards = sorted(map(str, folder.glob("*.tar")))
+    batches = (
+        webdataset.WebDataset(shards, resampled=True, shardshuffle=False)
+        .shuffle(1000)
+        .map(lambda sample: (recipe(_decode(decoder, sample["jpg"])), int(sample["cls"])))
+        .batched(batch_size)
     )
+    return torch.utils.data.DataLoader(batches, batch_size=None, num_workers=workers)

@@ -1,52 +1,41 @@
 """Opens a face set of 42 million tiny records, and one of a tenth, and fails if a target is missed.
 
-The files take about 11 GB, and are deleted afterwards. Each reading is made in a new process, from the page
+The files take about 12 GB, and are deleted afterwards. Each reading is made in a new process, from the page
 cache. Private memory is the peak of the whole process's anonymous memory. Linux only.
 """
 
 from __future__ import annotations
 
 import argparse
-import io
-import multiprocessing
-import re
 import shutil
-import statistics
-import sys
 import tempfile
 import threading
-import time
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from jobs import processor, warm
+from jobs import conclude, processor, warm
 from numpy.typing import NDArray
-from PIL import Image
+from processes import NOISE, Cost, cost_of, flat_jpeg, in_new_process, in_ranks, megabytes, private_mb
 
 import recio
-from recio.decode._seek import seek_entry
-from recio.sources._dataset import Dataset
-from recio.sources._seek import SeekWriter, content_digest, idx_stamp
+from recio.packing._writer import Packed, pack
+from recio.sources._catalog import Catalog
+from recio.sources._labels import Labels
+from recio.sources._seek import content_digest
+from recio.sources._table_file import TableWriter
 from recio.sources.recordio._format import frame, pack_header
-from recio.sources.recordio._labels import Labels
+from recio.sources.recordio._source import idx_stamp, record_table
 from recio.storage._files import File
 
-MOST_SECONDS, MOST_MB = 2, 300
-NOISE = 1.2  # allowed on top of linear growth
-RANKS, BATCH = 8, 256
-CLASSES = 250  # sample i is a flat grey image of the level and the label i % CLASSES
+MOST_SECONDS = 1
+MOST_MB = 100
+RANKS = 8
+BATCH = 256
+READINGS = 5
+CLASSES = 250  # Sample i is a flat grey image, whose level and label are i modulo this.
 AT_ONCE = 1000 * CLASSES
-BYTES_PER_RECORD = 270  # in all three files, at most
-SPAWN = multiprocessing.get_context("spawn")
-
-
-def payload(level: int) -> bytes:
-    buffer = io.BytesIO()
-    Image.new("L", (8, 8), level).save(buffer, "JPEG", quality=100, optimize=True)
-    return pack_header(level, 1) + buffer.getvalue()
+BYTES_PER_RECORD = 285  # A record takes at most this much in all three files.
 
 
 def idx_lines(keys: NDArray[np.int64], offsets: NDArray[np.int64]) -> bytes:
@@ -60,86 +49,132 @@ def idx_lines(keys: NDArray[np.int64], offsets: NDArray[np.int64]) -> bytes:
     return np.stack(cells, axis=1).tobytes().replace(b"\0", b"")
 
 
-def generate(path: Path, count: int) -> Path:
-    """In InsightFace's layout, whose float32 key ranges are wrong past 16,777,216 records."""
-    payloads = [payload(level) for level in range(CLASSES)] * (AT_ONCE // CLASSES)
-    records = [frame(each) for each in payloads[:CLASSES]] * (AT_ONCE // CLASSES)
-    entries = [seek_entry(each) for each in payloads[:CLASSES]] * (AT_ONCE // CLASSES)
-    sizes, entry_sizes = (np.array([*map(len, each)], np.uint32) for each in (records, entries))
-    starts = np.cumsum(sizes, dtype=np.int64) - sizes
-    levels, ones = np.arange(AT_ONCE, dtype=np.float32) % CLASSES, np.ones(AT_ONCE, np.uint32)
-    idx_path = path.with_suffix(".idx")
+def repeated(values: list[Any], dtype: Any, count: int) -> NDArray[Any]:
+    """Return a column of `count` rows that go through the values again and again."""
+    column = np.array(values, dtype)
+    return np.resize(column, (count, *column.shape[1:]))
+
+
+def write_records(path: Path, records: list[Packed], count: int) -> NDArray[np.int64]:
+    """Write the .rec and the .idx file, and return the samples' offsets.
+
+    The layout is InsightFace's, whose float32 key ranges are wrong past 16,777,216 records.
+    """
+    first_record = frame(pack_header([count + 1, count + 2], 0))
+    sizes = repeated([len(record.stored) for record in records], np.int64, count)
+    offsets = len(first_record) + np.cumsum(sizes) - sizes
+    stored = [record.stored for record in records] * (AT_ONCE // CLASSES)
+    with path.open("wb") as rec, path.with_suffix(".idx").open("wb") as idx:
+        idx.write(b"0\t0\n")
+        rec.write(first_record)
+        for first in range(0, count, AT_ONCE):
+            rows = np.arange(first, min(first + AT_ONCE, count))
+            rec.write(b"".join(stored[: len(rows)]))
+            idx.write(idx_lines(rows + 1, offsets[rows]))
+        idx.write(f"{count + 1}\t{rec.tell()}\n".encode())
+        rec.write(frame(pack_header([1, count + 1], count + 1)))
+    return offsets
+
+
+def write_seek_file(path: Path, records: list[Packed], offsets: NDArray[np.int64]) -> None:
+    """Write what `recio index` would, without the minutes that it takes to walk so many images."""
+    count = len(offsets)
+    entries = [record.entry for record in records] * (AT_ONCE // CLASSES)
     with path.with_suffix(".seek").open("wb") as sink:
-        seek = SeekWriter(sink)
-        with path.open("wb") as rec, idx_path.open("wb") as idx:
-            idx.write(b"0\t0\n")
-            rec.write(frame(pack_header([count + 1, count + 2], 0)))
-            for first in range(0, count, AT_ONCE):
-                some = slice(min(AT_ONCE, count - first))
-                offsets = rec.tell() + starts[some]
-                rec.write(b"".join(records[some]))
-                idx.write(idx_lines(first + 1 + np.arange(len(offsets)), offsets))
-                labels = Labels(levels[some], ones[some])
-                seek.add_many(offsets, sizes[some], labels, b"".join(entries[some]), entry_sizes[some])
-            idx.write(f"{count + 1}\t{rec.tell()}\n".encode())
-            rec.write(frame(pack_header([1, count + 1], count + 1)))
-        with File(str(path)) as rec_file, File(str(idx_path)) as idx_file:
-            seek.finish(content_digest(rec_file), idx_stamp(idx_file), lists_all=True)
+        writer = TableWriter(sink)
+        for first in range(0, count, AT_ONCE):
+            some_entries = entries[: count - first]
+            writer.add_entries(b"".join(some_entries), np.fromiter(map(len, some_entries), np.uint32))
+        with File(str(path)) as rec, File(str(path.with_suffix(".idx"))) as idx:
+            digest = content_digest(rec)
+            stamp = idx_stamp(idx)
+        table = record_table(
+            offsets=offsets,
+            sizes=repeated([len(record.stored) for record in records], np.uint32, count),
+            labels=Labels(repeated(list(range(CLASSES)), np.float32, count), np.ones(count, np.uint32)),
+            header_checksums=repeated([record.header_checksum for record in records], np.uint32, count),
+            idx=stamp,
+            lists_all=True,
+        )
+        common = {
+            "entry_bounds": writer.entry_bounds,
+            "image_sizes": repeated([record.image_size for record in records], np.uint32, count),
+        }
+        writer.finish(digest, table.facts, table.columns | common)
+
+
+def generate(path: Path, count: int) -> Path:
+    records = [pack(pack_header(level, 1) + flat_jpeg(level), key=None) for level in range(CLASSES)]
+    write_seek_file(path, records, write_records(path, records, count))
     return path
 
 
-def megabytes(field: str, text: str) -> float:
-    return int(re.findall(rf"^{field}:\s+(\d+) kB", text, re.MULTILINE)[0]) * 1024 / 1e6
-
-
-def private_mb() -> float:
-    return megabytes("RssAnon", Path("/proc/self/status").read_text())
-
-
-def first_batch(path: Path, **options: Any) -> tuple[recio.Loader, recio.Batch]:
+def first_batch(path: Path, **options: Any) -> recio.Loader:
+    """Return a loader that has delivered a right batch."""
     loader = recio.Loader(path, BATCH, dtype="uint8", **options)
     batch = next(iter(loader))
     levels = batch.indices % CLASSES
     is_right = (batch.labels == levels).all() and (levels == batch.images.T).all()
     if not is_right or loader.stats().from_seek_points < BATCH:
         raise SystemExit("the batch is wrong, or was decoded without the seek file")
-    return loader, batch
+    return loader
 
 
-def time_and_memory(path: Path) -> tuple[float, float]:
-    readings, is_over = [], threading.Event()
-
-    def watch() -> None:
-        while not is_over.wait(0.005):
-            readings.append(private_mb())
-
-    threading.Thread(target=watch, daemon=True).start()
-    start = time.perf_counter()
-    loader, _ = first_batch(path, shuffle=True)
-    seconds = time.perf_counter() - start
-    loader.state_dict()
-    is_over.set()
-    return seconds, max([*readings, private_mb()])
+def cost_of_opening(path: Path) -> Cost:
+    cost, _ = cost_of(lambda: first_batch(path, shuffle=True).state_dict())
+    return cost
 
 
-def share_of_rank(path: Path, rank: int, everyone: threading.Barrier) -> tuple[float, float, float]:
-    """Its private memory, what it has mapped of the seek file, and its share of those pages."""
-    loader, _ = first_batch(path, shuffle=True, rank=rank, world_size=RANKS)
-    loader._dataset.locate(np.arange(0, len(loader._dataset), 256))  # touches every page, as an epoch does
-    everyone.wait(300)
+class RankMemory(NamedTuple):
+    """`mapped_mb` is what the rank has mapped of the seek file, and `share_mb` is its share of those pages."""
+
+    private_mb: float
+    mapped_mb: float
+    share_mb: float
+
+
+def memory_of_rank(path: Path, everyone: threading.Barrier, rank: int) -> RankMemory:
+    loader = first_batch(path, shuffle=True, rank=rank, world_size=RANKS)
+    reader, _ = loader._engine.require_open()
+    reader.locate(np.arange(0, len(loader.dataset), 256))  # This touches every page that an epoch does.
+    everyone.wait()
     mappings = Path("/proc/self/smaps").read_text().partition(str(path.with_suffix(".seek")))[2]
-    everyone.wait(300)
-    return private_mb(), megabytes("Rss", mappings), megabytes("Pss", mappings)
+    everyone.wait()
+    if not mappings:
+        raise SystemExit("the seek file is not mapped. Small ones are copied, so use more records.")
+    return RankMemory(private_mb(), megabytes("Rss", mappings), megabytes("Pss", mappings))
 
 
-def in_new_processes(function: Callable[..., Any], *columns: list[Any]) -> list[Any]:
-    with ProcessPoolExecutor(len(columns[0]), SPAWN) as pool:
-        return list(pool.map(function, *columns))
+def time_opening(path: Path, count: int) -> Cost:
+    cost = Cost.median(in_new_process(cost_of_opening, path) for _ in range(READINGS))
+    gigabytes = path.stat().st_size / 1e9
+    print(
+        f"{count:,} records, {gigabytes:.1f} GB: first batch in {cost.seconds:.2f} s, {cost.peak_mb:.0f} MB"
+    )
+    return cost
 
 
-def median_of_five(path: Path) -> list[float]:
-    readings = [in_new_processes(time_and_memory, [path])[0] for _ in range(5)]
-    return [statistics.median(column) for column in zip(*readings, strict=True)]
+def check_ranks(path: Path) -> dict[str, bool]:
+    ranks = in_ranks(RANKS, memory_of_rank, path)
+    private = max(rank.private_mb for rank in ranks)
+    mapped = max(rank.mapped_mb for rank in ranks)
+    shared = sum(rank.share_mb for rank in ranks)
+    print(f"{RANKS} ranks: {private:.0f} MB private and {mapped:.0f} MB mapped in each;", end=" ")
+    print(f"the mapped pages take {shared:.0f} MB in all")
+    return {
+        f"each rank within {MOST_MB} MB of private memory": private <= MOST_MB,
+        "the ranks share one mapped copy": shared <= NOISE * mapped,
+    }
+
+
+def check_far_end(path: Path, count: int) -> dict[str, bool]:
+    first_batch(path, sampler=np.arange(count - BATCH, count))
+    with Catalog.open(path, seek=False) as bare:
+        counted = len(bare)
+    return {
+        "the last records lie past 4 GiB, and decode": path.stat().st_size > 4 << 30,
+        "without the seek file, the face set is counted exactly": counted == count,
+    }
 
 
 def main() -> None:
@@ -149,45 +184,27 @@ def main() -> None:
     parser.add_argument("--records", type=int, default=42_000_000)
     parser.add_argument("--work", default="build/bench", help="where the files are generated")
     options = parser.parse_args()
-    count, work = options.records, Path(options.work).resolve()
+    count = options.records
+    work = Path(options.work).resolve()
     work.mkdir(parents=True, exist_ok=True)
     if shutil.disk_usage(work).free < count * BYTES_PER_RECORD:
         raise SystemExit(f"{work} needs {count * BYTES_PER_RECORD / 1e9:.0f} GB of free space")
     print(processor())
 
-    figures = []
-    for records in (count // 10, count):
-        with tempfile.TemporaryDirectory(dir=work) as folder:
-            path = warm(generate(Path(folder, "train.rec"), records))
-            seconds, private = median_of_five(path)
-            figures.append((seconds, private))
-            size = path.stat().st_size
-            print(
-                f"{records:,} records, {size / 1e9:.1f} GB: first batch in {seconds:.2f} s, {private:.0f} MB"
-            )
-            if records == count:
-                with SPAWN.Manager() as manager:
-                    barriers = [manager.Barrier(RANKS)] * RANKS
-                    ranks = in_new_processes(share_of_rank, [path] * RANKS, [*range(RANKS)], barriers)
-                first_batch(path, sampler=np.arange(count - BATCH, count))
-                with Dataset(path, seek=False) as bare:
-                    counted = len(bare)
-    privates, mapped, shares = zip(*ranks, strict=True)
-    print(f"{RANKS} ranks: {max(privates):.0f} MB private and {max(mapped):.0f} MB mapped in each;", end=" ")
-    print(f"the mapped pages take {sum(shares):.0f} MB in all")
-
-    targets = {
-        f"the first batch within {MOST_SECONDS} s": seconds <= MOST_SECONDS,
-        f"within {MOST_MB} MB of private memory": max(private, *privates) <= MOST_MB,
-        "time grows no faster than linearly": seconds <= 10 * NOISE * figures[0][0],
-        "memory grows no faster than linearly": private <= 10 * figures[0][1],
-        "the ranks share one mapped copy": sum(shares) <= NOISE * max(mapped),
-        "the last records lie past 4 GiB, and decode": size > 4 << 30,
-        "without the seek file, the face set is counted exactly": counted == count,
-    }
-    for target, is_met in targets.items():
-        print("met:   " if is_met else "MISSED:", target)
-    sys.exit(not all(targets.values()))
+    with tempfile.TemporaryDirectory(dir=work) as folder:
+        path = warm(generate(Path(folder, "train.rec"), count // 10))
+        small = time_opening(path, count // 10)
+    with tempfile.TemporaryDirectory(dir=work) as folder:
+        path = warm(generate(Path(folder, "train.rec"), count))
+        large = time_opening(path, count)
+        targets = {
+            f"the first batch within {MOST_SECONDS} s": large.seconds <= MOST_SECONDS,
+            f"within {MOST_MB} MB of private memory": large.peak_mb <= MOST_MB,
+            "time grows no faster than linearly": large.seconds <= 10 * NOISE * small.seconds,
+            "memory grows no faster than linearly": large.peak_mb <= 10 * small.peak_mb,
+        }
+        targets |= check_ranks(path) | check_far_end(path, count)
+    conclude(targets)
 
 
 if __name__ == "__main__":

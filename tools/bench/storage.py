@@ -33,7 +33,7 @@ import fsspec
 from jobs import TRANSFORMS, arguments, face_job, photo_job, processor, warm
 
 import recio
-from recio.loader._read_ahead import Storage
+from recio.storage._page_cache import PageCacheWatch
 
 BATCH_SIZE = 256
 COLD_SHARE = 0.15  # of an epoch is timed, since neighbouring records share pages and so warm each other
@@ -79,7 +79,7 @@ def disk(path: Path, threads: int, repeats: int) -> None:
     block = round(path.stat().st_size / len(recio.RecordFile(path)) / 4096 + 1) * 4096  # the pages it touches
 
     def unaided() -> float:
-        with mock.patch.object(Storage, "observe"):
+        with mock.patch.object(PageCacheWatch, "observe"):
             return first_part_rate(path, threads, True, is_cold=True)
 
     runs = {

@@ -192,6 +192,7 @@ def timed(title: str) -> Iterator[None]:
 
 def resume(arguments: argparse.Namespace, work: Path) -> None:
     from recio.packing._index import write_seek
+    from recio.sources._source import SourceSpec
 
     count, path, pixel = 10_000_000, work / "many.rec", io.BytesIO()
     Image.new("L", (8, 8)).save(pixel, "JPEG", optimize=True)
@@ -199,7 +200,7 @@ def resume(arguments: argparse.Namespace, work: Path) -> None:
         writer.write(pixel.getvalue(), 0)
     with path.open("wb") as file:
         file.writelines([(work / "one.rec").read_bytes() * 1000] * (count // 1000))
-    write_seek(str(path), threads=os.cpu_count() or 1)
+    write_seek(SourceSpec(str(path)), threads=os.cpu_count() or 1)
     state = recio.Loader(path, 256, shuffle=True).state_dict() | {"epoch": 7, "position": count - 128}
     print(jobs.processor())
     for _ in range(3):
