@@ -1,6 +1,7 @@
 """Runs the Python samples of the README and the docs."""
 
 import re
+import tarfile
 from pathlib import Path
 
 from images import jpeg, write_rec
@@ -47,3 +48,12 @@ def write_files(folder):
     images = [jpeg(48, 40, seed) for seed in range(8)] * 10
     write_rec(folder / "train.rec", images, range(80))
     write_rec(folder / "cars.rec", images[:4], [[2, 5, 0, 0.1, 0.1, 0.6, 0.7]] * 4)
+    for number, image in enumerate(images[:8]):
+        (path := folder / "photos" / ("cat", "dog")[number % 2] / f"{number // 2}.jpg").parent.mkdir(
+            parents=True, exist_ok=True
+        )
+        path.write_bytes(image)
+    (folder / "shards").mkdir()
+    for number in range(4):
+        with tarfile.open(folder / f"shards/{number:04}.tar", "w") as shard:
+            shard.add(folder / "photos", "photos")
