@@ -8,6 +8,7 @@ import pytest
 from epochs import small_loader, small_rec
 from images import jpeg, to_numpy, write_rec
 from records.recfiles import MAGIC, overwrite, write_faces
+from sources.containers import tiny, write_folder, write_tar
 
 import recio
 from recio import transforms as T
@@ -95,6 +96,19 @@ def test_the_reader_gives_what_dalis_own_gives(tmp_path, labels):
     expected = [sample for _ in range(4) for sample in samples(theirs.run())]
     assert [data for data, *_ in expected] == images
     assert run_epoch(ours) == run_epoch(ours) == expected
+
+
+@pytest.mark.parametrize("write", [write_folder, write_tar])
+@pytest.mark.parametrize("graph", [from_reader, from_loader])
+def test_a_folder_and_a_tar_feed_a_pipeline_as_a_rec_file_does(tmp_path, write, graph):
+    labels = [index // 4 for index in range(COUNT)]
+    path = write(tmp_path / "data", [f"class{label}/{index:02}.jpg" for index, label in enumerate(labels)])
+    rec = write_rec(tmp_path / "0.rec", [tiny(index) for index in range(COUNT)], labels)
+
+    found = [plain(outputs) for outputs in iterator(graph(path, shuffle=True))]
+
+    assert found == [plain(outputs) for outputs in iterator(graph(rec, shuffle=True))]
+    assert sum(valid for *_, valid in found) == COUNT
 
 
 def test_the_reader_takes_a_url(rec):

@@ -14,6 +14,7 @@ from images import jpeg, read_epoch, write_rec
 from manual import samples
 from programs import EXAMPLES, LOOPBACK, output_of, tinted_rec
 from records.recfiles import write_faces
+from sources.containers import labelled, tiny, write_folder, write_tar
 
 import recio
 from recio import transforms as T
@@ -88,6 +89,35 @@ def test_workers_decode_what_a_loader_does(read_records, shards, monkeypatch):
         columns(dataset), (expected.indices, expected.images, expected.labels), strict=True
     ):
         np.testing.assert_array_equal(found, wanted, strict=True)
+
+
+def test_workers_read_folders_lists_and_tar_files_with_the_classes_of_the_whole(
+    read_records, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    write_folder(
+        tmp_path / "folder", [f"{name}/{number}.jpg" for name in ("cat", "owl") for number in range(3)]
+    )
+    write_tar(tmp_path / "0.tar", labelled([tiny(7), tiny(8), tiny(9)], ["owl", "ant", "owl"]))
+    commands.recio("index", "0.tar")
+    joined = recio.Dataset(["folder", "0.tar", recio.Dataset.from_files(["folder/cat/1.jpg"], ["dog"])])
+
+    indices, images, labels = columns(read_records(joined, override_num_blocks=4, **BYTES))
+
+    assert (indices.tolist(), labels.tolist()) == (list(range(10)), [1, 1, 1, 3, 3, 3, 3, 0, 3, 2])
+    np.testing.assert_array_equal(images, read_epoch(joined).images, strict=True)
+
+
+def test_a_cluster_indexes_folders_and_tar_files_as_one_machine_does(ray, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_folder(tmp_path / "folder", ["cat/0.jpg", "dog/0.jpg"])
+    write_tar(tmp_path / "0.tar", labelled([tiny(7), tiny(8)], [1, 2]))
+
+    commands.recio("index", "folder", "0.tar", "-o", "here")
+    commands.recio("index", "folder", "0.tar", "-o", "there", "--ray")
+
+    assert len(commands.snapshot(tmp_path / "here")) == 2
+    assert commands.snapshot(tmp_path / "there") == commands.snapshot(tmp_path / "here")
 
 
 def test_the_work_runs_in_several_other_processes(read_records, shards, tmp_path):

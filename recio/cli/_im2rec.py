@@ -22,6 +22,7 @@ from recio.errors import DecodeError, StorageError
 from recio.packing import _cluster, _convert, _images, _listing
 from recio.packing._images import Shard, ShardResult, ShardSize
 from recio.packing._outputs import require_local
+from recio.sources._class_folders import METADATA_NAMES
 from recio.sources.recordio import _classes
 from recio.sources.recordio._lst import ListEntry, lst_line
 from recio.storage._parallel import Advance
@@ -186,6 +187,11 @@ def _pack_folder(arguments: argparse.Namespace, root: str) -> None:
         raise ValueError(f"-o {arguments.output}: expected a file's name, such as train.rec")
     for path in listing.strays:
         note(f"skipped {os.path.join(root, path)}: it is in no class's folder.")
+    for name in METADATA_NAMES:
+        if os.path.isfile(metadata := os.path.join(root, name)):
+            note(
+                f"warning: {metadata} is not read, so the labels come from the folders. A Loader would read it."
+            )
     if listing.others:
         kinds = ", ".join(f"{count:,} {ending}" for ending, count in listing.others.most_common(8))
         note(f"note: passed over files of other kinds ({kinds}). --exts chooses the kinds.")

@@ -92,6 +92,8 @@ def augmented(recipe: str, dataset: Dataset, indices: list[int]) -> Iterator[tup
     transform = getattr(recipes, recipe)()
     if recipe == "imagenet_modern":
         classes = np.nan_to_num([np.ravel(dataset[index]["label"])[0] for index in indices])
+        if (classes == NO_LABEL).any():
+            raise ValueError(f"--recipe {recipe} mixes classes, so it needs a label for every image")
         transform = recipes.imagenet_modern(num_classes=max(int(classes.max()) + 1, 1))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RecioWarning)  # speed is of no account here

@@ -39,7 +39,7 @@ def check_samples(source: Source, threads: int, report: Report, advance: Advance
                     raise CorruptRecordError("its bytes have changed since the seek file was written.")
             except RecioError as error:
                 # A fresh error has no remedy that is meant for a loader, and none of the frames that hold the image.
-                errors.append(type(error)(error.cause))
+                errors.append(type(error)(_name_in_file(source, index) + error.cause))
                 catalog.place_error(errors[-1], index)
         return len(run), errors
 
@@ -53,6 +53,14 @@ def check_samples(source: Source, threads: int, report: Report, advance: Advance
             bad += len(errors)
             advance(count * catalog.mean_bytes)
     return Tally(len(source) - bad, bad, has_checksums=entries is not None)
+
+
+def _name_in_file(source: Source, row: int) -> str:
+    """An error has the path of a file, which for a sample in a tar does not say what to remove."""
+    if source.file is None:
+        return ""
+    (name,) = source.table.names.of(np.array([row]), np.zeros(1, np.uint64))
+    return f"{name!r}: "
 
 
 def _has_changed(entries: SeekEntries, row: int, image: bytes) -> bool:

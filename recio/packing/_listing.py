@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
+from recio.sources._images import is_hidden
 from recio.sources.recordio._lst import ListEntry
 from recio.storage._files import storage_error
 
@@ -68,7 +69,9 @@ def _walk(
         return
     try:
         with os.scandir(location) as items:
-            names = sorted((item.name, _is_folder(item)) for item in items if hidden or item.name[0] != ".")
+            names = sorted(
+                (item.name, _is_folder(item)) for item in items if hidden or not is_hidden(item.name)
+            )
     except OSError as error:
         raise storage_error(error, "list the folder", location) from None
     prefix = f"{folder}/" if folder else ""

@@ -17,6 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recio._cached import cached_property
+from recio._core._native import crc32c
 from recio.errors import LabelError, RecioError, RecioWarning, StorageError
 from recio.sources._class_folders import doubts_about
 from recio.sources._formats import GivenCompanions, find_specs, open_sources
@@ -52,10 +53,11 @@ class Reopener(NamedTuple):
     specs: list[SourceSpec]
     classes: list[str] | None
     fingerprint: str
+    label_checksum: int
 
     def open(self) -> Catalog:
         catalog = Catalog(open_sources(self.specs), self.classes)
-        if catalog.fingerprint != self.fingerprint:
+        if (catalog.fingerprint, catalog.label_checksum) != (self.fingerprint, self.label_checksum):
             cause = "the data has changed since it was first opened."
             raise StorageError(cause, path=catalog.path, remedy="Open it again.")
         return catalog
@@ -165,7 +167,18 @@ class Catalog:
 
     @property
     def reopener(self) -> Reopener:
-        return Reopener([source.spec for source in self.sources], self._named_classes, self.fingerprint)
+        specs = [source.spec for source in self.sources]
+        return Reopener(specs, self._named_classes, self.fingerprint, self.label_checksum)
+
+    @cached_property
+    def label_checksum(self) -> int:
+        """It changes with the labels that tables hold. The fingerprint, which saved states go by, need not."""
+        checksum = 0
+        for source in self.sources:
+            if (labels := source.table.labels) is not None:
+                checksum = crc32c(ascii(source.table.classes).encode(), checksum)
+                checksum = crc32c(labels.reshape(-1), checksum)
+        return checksum
 
     def part(self, number: int) -> Catalog:
         """Return a catalog of one source, whose labels are those that it has here."""

@@ -134,7 +134,7 @@ def _specs_at(path: str, format: str | None, label: str | None) -> list[SourceSp
             if format is None and source is TarSource and not is_url(path) and holds_images(path):
                 raise ValueError(
                     f"{path} holds both tar files and images. Say which to read, with "
-                    'recio.Dataset(path, format="tar") or format="folder", or name the tar files with a glob.'
+                    'recio.Dataset(path, format="tar") or format="folder", or with --format in a command.'
                 )
             return [SourceSpec(file, format) for file in files]
     if format not in (None, FolderSource.format):

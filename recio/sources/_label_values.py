@@ -21,6 +21,7 @@ USUAL_LABEL_NAMES = ("label", "labels", "cls", "class", "class_id", "label_id", 
 _INTEGER = re.compile(r"[-+]?[0-9]{1,19}")
 _NUMBER = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,3})?")
 _NUMBER_LIST = re.compile(r"\[[-+0-9eE.,\s]+\]")
+_THOUSANDS_WITH_POINT = re.compile(r"[-+]?[1-9][0-9]{0,2}\.[0-9]{3}")
 _NUMBER_WITH_COMMA = re.compile(r"[-+]?[0-9][0-9.]*(?:,[0-9]+)+(?:\.[0-9]+)?")
 
 
@@ -41,9 +42,8 @@ def choose_label(candidates: Collection[str], path: str) -> str | None:
     if len(candidates) > 1:
         names = sorted(candidates)
         cause = f"several fields could be the label: {', '.join(names)}."
-        raise LabelError(
-            cause, path=path, remedy=f'Choose one, as in recio.Dataset(path, label="{names[0]}").'
-        )
+        remedy = f'Choose one, as in recio.Dataset(path, label="{names[0]}"), or with --label in a command.'
+        raise LabelError(cause, path=path, remedy=remedy)
     return next(iter(candidates), None)
 
 
@@ -78,10 +78,10 @@ def parse_labels(values: Sequence[object], names: Sequence[str], path: str) -> L
                 )
         texts = [str(values[row]).strip() for row in rows]
         classes = sorted(set(texts))
-        if 2 * sum(isinstance(value, str) for value in found) < len(found):
+        if 2 * sum(isinstance(value, str) for value in found) <= len(found):
             word = next(value for value in found if isinstance(value, str))
             warnings.append(
-                f"most labels are numbers, but {word!r} is not, so all are taken for names of classes."
+                f"many labels are numbers, but {word!r} is not, so all are taken for names of classes."
             )
         numbers = {name: number for number, name in enumerate(classes)}
         column = np.array([numbers[text] for text in texts], np.int64)
@@ -96,6 +96,16 @@ def parse_labels(values: Sequence[object], names: Sequence[str], path: str) -> L
                     row, f"but the first is {found[0]!r:.80}", "Give all samples labels of one length."
                 )
         column = _as_numbers(found)
+        with_point = [str(values[row]).strip() for row in rows if isinstance(parsed[row], float)]
+        are_texts = bool(rows) and isinstance(values[rows[0]], str)
+        if (
+            are_texts
+            and 0 < len(with_point) < len(rows)
+            and all(map(_THOUSANDS_WITH_POINT.fullmatch, with_point))
+        ):
+            warnings.append(
+                f"the point in the label {with_point[0]!r} is taken for a decimal point, not for thousands."
+            )
 
     labels = np.full((len(parsed), *column.shape[1:]), NO_LABEL, column.dtype)
     labels[rows] = column

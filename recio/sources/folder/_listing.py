@@ -8,22 +8,24 @@ A rewritten image leaves it right.
 from __future__ import annotations
 
 import os
+import unicodedata
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from recio.errors import LabelError
-from recio.sources._class_folders import label_by_folder, strays_warning
-from recio.sources._images import IMAGE_ENDINGS, has_image_ending, is_hidden
-from recio.sources._label_values import LabelColumn, parse_labels
-from recio.sources._omissions import (
+from recio.sources._class_folders import (
     CONTAINER_ENDINGS,
     METADATA_NAMES,
     counted_warning,
     hidden_images_warning,
     is_hidden_image,
+    label_by_folder,
+    strays_warning,
 )
+from recio.sources._images import IMAGE_ENDINGS, has_image_ending, is_hidden
+from recio.sources._label_values import LabelColumn, parse_labels
 from recio.sources._progress import ScanProgress
 from recio.sources._table_cache import CachedTable, wait_until_settled
 from recio.sources._table_file import Table, string_columns
@@ -236,11 +238,15 @@ def _listed_in_metadata(
     """The samples are the rows of the metadata files, in their order."""
     all_paths = walk.image_paths()
     on_disk = set(all_paths)
+    # macOS may store an accent apart from its letter, while the metadata has them as one character, or the reverse.
+    by_spelling = {unicodedata.normalize("NFC", path): path for path in all_paths if not path.isascii()}
     paths, values, missing = [], [], []
     label_file = None
     for metadata_path, rows in metadata.items():
         label_file = label_file or (metadata_path if rows.has_labels else None)
         for path, value in zip(rows.paths, rows.labels, strict=True):
+            if path not in on_disk:
+                path = by_spelling.get(unicodedata.normalize("NFC", path), path)
             if path not in on_disk:  # It may have another ending, or lie where the walk does not go.
                 walk.stamps[path] = stamp_at(os.path.join(walk.root, path))
             if path in on_disk or os.path.isfile(os.path.join(walk.root, path)):

@@ -6,15 +6,18 @@ import csv
 import json
 import os
 import posixpath
+import re
 from collections.abc import Iterator
 from itertools import chain
 from typing import Any, NamedTuple, TextIO
 
 from recio.errors import LabelError
+from recio.sources._class_folders import as_file_name
 from recio.sources._label_values import USUAL_LABEL_NAMES, choose_label, form_a_column
 from recio.storage._files import storage_error
 
 _FILE_COLUMN = "file_name"
+_NOT_IN_A_PATH = re.compile("[\0\ud800-\udc7f\udd00-\udfff]")  # The other surrogates stand for bytes.
 _SEPARATORS = ",;\t|"
 
 
@@ -35,7 +38,7 @@ def read_metadata(root: str, metadata: str, label: str | None) -> MetadataRows:
     """Read the file `metadata` below `root`. Columns are named without regard to letter case."""
     path = os.path.join(root, metadata)
     folder = posixpath.dirname(metadata)
-    wanted = USUAL_LABEL_NAMES if label is None else (label.strip().lower(),)
+    wanted = USUAL_LABEL_NAMES if label is None else (_column_name(label),)
     paths: list[str] = []
     candidates: dict[str, dict[int, object]] = {}  # These are the values of each possible label, by row.
     seen_columns: dict[str, None] = {}
@@ -43,8 +46,8 @@ def read_metadata(root: str, metadata: str, label: str | None) -> MetadataRows:
         if not paths and _FILE_COLUMN not in row and not _is_csv(path):
             raise _no_file_column(path)
         file_name = row.get(_FILE_COLUMN)
-        if not isinstance(file_name, str) or not file_name.strip() or "\0" in file_name:
-            raise _bad_line(path, line, f"has no {_FILE_COLUMN}")
+        if not isinstance(file_name, str) or not file_name.strip() or _NOT_IN_A_PATH.search(file_name):
+            raise _bad_line(path, line, f"has no valid {_FILE_COLUMN}")
         seen_columns |= dict.fromkeys(row)
         for name in row.keys() & wanted:
             candidates.setdefault(name, {})[len(paths)] = row[name]
@@ -69,7 +72,7 @@ def read_metadata(root: str, metadata: str, label: str | None) -> MetadataRows:
 
 def _path_from_root(root: str, folder: str, file_name: str) -> str:
     """`folder` is that of the metadata file. A name may have been written on Windows, or as an absolute path."""
-    path = file_name.strip().replace("\\", "/")
+    path = as_file_name(file_name.strip()).replace("\\", "/")
     if not os.path.isabs(path):
         return posixpath.normpath(posixpath.join(folder, path))
     base = os.path.abspath(root)
@@ -116,13 +119,13 @@ def _json_rows(file: TextIO, path: str) -> Iterator[tuple[int, dict[str, Any]]]:
                 row = None
             if not isinstance(row, dict):
                 raise _bad_line(path, number, "is not a JSON object")
-            yield number, {name.strip().lower(): value for name, value in row.items()}
+            yield number, {_column_name(name): value for name, value in row.items()}
 
 
 def _find_header(file: TextIO, path: str) -> tuple[int, str, str]:
     """Return the header's line number and text, and its separator. A title or blank lines may come before it."""
     for number, line in enumerate(file, 1):
-        for separator in _SEPARATORS if _FILE_COLUMN in line.lower() else "":
+        for separator in _SEPARATORS if _FILE_COLUMN in _column_name(line) else "":
             if _FILE_COLUMN in _column_names(
                 next(csv.reader([line], delimiter=separator, skipinitialspace=True))
             ):
@@ -130,8 +133,13 @@ def _find_header(file: TextIO, path: str) -> tuple[int, str, str]:
     raise _no_file_column(path)
 
 
+def _column_name(text: str) -> str:
+    """People write "File Name" for file_name."""
+    return "_".join(text.lower().split())
+
+
 def _column_names(header: list[str]) -> list[str]:
-    return [name.strip().lower() for name in header]
+    return list(map(_column_name, header))
 
 
 def _csv_rows(file: TextIO, path: str) -> Iterator[tuple[int, dict[str, Any]]]:

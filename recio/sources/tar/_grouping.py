@@ -14,8 +14,8 @@ from itertools import chain
 from typing import NamedTuple
 
 from recio.errors import DecodeError
+from recio.sources._class_folders import counted_warning
 from recio.sources._images import IMAGE_ENDINGS
-from recio.sources._omissions import counted_warning
 from recio.sources.tar._members import Member
 
 _DIGIT = re.compile("[0-9]")
@@ -188,7 +188,7 @@ def _require_one_image(fields: set[str], path: str) -> None:
         raise DecodeError(
             f"its samples have several images: {', '.join(sorted(fields))}.",
             path=path,
-            remedy=f'Choose one, as in recio.Dataset(path, image="{min(fields)}").',
+            remedy=f'Choose one, as in recio.Dataset(path, image="{min(fields)}"), or with --image in a command.',
         )
 
 

@@ -10,13 +10,14 @@ from typing import Any, NamedTuple
 from recio._core import _native
 from recio._core._native import MemberKind
 from recio.errors import CorruptRecordError
-from recio.sources._images import has_image_ending, is_hidden
-from recio.sources._omissions import (
+from recio.sources._class_folders import (
     CONTAINER_ENDINGS,
+    as_file_name,
     counted_warning,
     hidden_images_warning,
     is_hidden_image,
 )
+from recio.sources._images import has_image_ending, is_hidden
 from recio.storage._files import File
 from recio.storage._parallel import Advance
 
@@ -78,7 +79,8 @@ def read_archive(file: File, wanted_endings: list[str], parse: Parse, advance: A
             )
         except ValueError as cause:
             raise _damage(file, offset, str(cause)) from None
-        for kind, name, start, lead, checksum, size, content in members:
+        for kind, stored_name, start, lead, checksum, size, content in members:
+            name = as_file_name(stored_name)
             most_zeros = max(most_zeros, start - member_end)
             member_end = start + lead + size
             member = Member(name, len(files), start, lead, checksum, size)
@@ -137,7 +139,7 @@ def _zeros_warning(zeros: int) -> list[str]:
 
 def _link(name: str, target: bytes, is_hard: bool) -> _Link:
     base = "" if is_hard else posixpath.dirname(name)
-    path = posixpath.join(base, target.decode(errors="surrogateescape"))
+    path = posixpath.join(base, as_file_name(target.decode(errors="surrogateescape")))
     return _Link(posixpath.normpath(path), is_hard)
 
 

@@ -16,10 +16,9 @@ from numpy.typing import NDArray
 
 from recio._core._native import Packing, crc32c, starts_tar
 from recio.errors import DecodeError, StorageError
-from recio.sources._class_folders import strays_warning
+from recio.sources._class_folders import METADATA_NAMES, counted_warning, strays_warning
 from recio.sources._label_values import parse_labels
 from recio.sources._labels import NO_LABEL, Labels
-from recio.sources._omissions import METADATA_NAMES, counted_warning
 from recio.sources._progress import ScanProgress
 from recio.sources._seek import SeekEntries, SeekPlaces, content_digest, open_seek_file
 from recio.sources._source import Opening, SampleTable, Source, SourceSpec, StoredNames, packed_size
