@@ -93,7 +93,8 @@ class LeasedArray:
 
             if on_gpu:
                 device = torch.device("cuda", self.lease.device.ordinal)
-                tensor = torch.as_tensor(self._exporter("__cuda_array_interface__"), device=device)
+                with activate(self.lease.device.ordinal):  # torch asks CUDA's runtime about the address.
+                    tensor = torch.as_tensor(self._exporter("__cuda_array_interface__"), device=device)
             else:
                 tensor = torch.from_numpy(np.asarray(self._exporter("__array_interface__")))
             tensor = tensor.view(torch.bfloat16) if bfloat16 else tensor

@@ -9,15 +9,8 @@ from typing import Any
 from recio.pinned._arrays import LeasedArray
 from recio.pinned._cuda import cupy
 from recio.pinned._devices import Device, activate, current_streams, record_event
+from recio.pinned._devices import side_stream as side_stream
 from recio.pinned._pool import Lease, Pool
-
-_HIGH_PRIORITY = -5  # CUDA clamps it to the device's range
-
-
-def side_stream(ordinal: int) -> Any:
-    """A stream that does not wait for the default one, and whose kernels go ahead of the training step's."""
-    with activate(ordinal):
-        return cupy().cuda.Stream(non_blocking=True, priority=_HIGH_PRIORITY)
 
 
 def copy_async(target: int, source: int, nbytes: int, stream: Any) -> None:
@@ -34,7 +27,8 @@ def hand_out(arrays: Sequence[LeasedArray], ready: Any, framework: str) -> None:
     elif ready is not None:
         with activate(device.ordinal):
             for stream in streams:
-                cupy().cuda.runtime.streamWaitEvent(stream.handle, ready.ptr)
+                if stream.ordinal == device.ordinal:
+                    cupy().cuda.runtime.streamWaitEvent(stream.handle, ready.ptr)
     for array in arrays:
         array.lease.streams.update(streams)
 

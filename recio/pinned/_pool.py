@@ -7,38 +7,71 @@ moment on the streams that may still use it, have passed. Reusing it earlier sil
 Leased blocks count against no limit, so keeping batches never stalls a loader. `lease` waits rather than
 allocates once a few blocks are cooling, which bounds how far the host runs ahead of the GPU.
 A lease may end on any thread, in the middle of anything, so that path takes no lock.
+
+It may also end while a CUDA graph is being captured. An event recorded then would become part of the graph, and
+freeing memory would break the capture. Such a step is postponed until another batch is dropped.
 """
 
 from __future__ import annotations
 
+import functools
+import operator
 import os
-import sys
 import threading
 import time
 import weakref
 from collections import deque
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from recio.pinned._cuda import allocating, cupy
-from recio.pinned._devices import Device, Streams, activate, current_streams, record_event
+from recio.pinned._devices import (
+    Device,
+    Streams,
+    activate,
+    apart_from_captures,
+    can_call_cuda,
+    current_streams,
+    is_capturing,
+    record_event,
+)
 
 _MOST_COOLING = 3
 _ALIGNMENT = 64
+_is_done = operator.attrgetter("done")
 
 
-def _can_call_cuda(device: Device, process: int) -> bool:
-    return device.kind != "cpu" and not sys.is_finalizing() and process == os.getpid()
+# These steps met a capture. Each adds itself again if it meets one the next time.
+_postponed: deque[Callable[[], None]] = deque()
+
+
+def _retry_postponed() -> None:
+    for _ in range(len(_postponed)):
+        try:
+            step = _postponed.popleft()
+        except IndexError:  # Another thread, or a collection on this one, has taken the rest.
+            return
+        step()
 
 
 def _free(device: Device, address: int, events: list[Any], process: int) -> None:
-    if _can_call_cuda(device, process):
-        runtime = cupy().cuda.runtime
-        with activate(device.ordinal):
-            for event in events:
-                event.synchronize()
-            (runtime.free if device.kind == "cuda" else runtime.freeHost)(address)
+    if not can_call_cuda(process):
+        return
+    for stream in current_streams(device):
+        with activate(stream.ordinal):
+            if is_capturing(stream.handle):
+                _postponed.append(functools.partial(_free, device, address, events, process))
+                return
+    runtime = cupy().cuda.runtime
+    with activate(device.ordinal), apart_from_captures():
+        for event in events:
+            event.synchronize()
+        if device.kind == "cuda":
+            runtime.free(address)
+        else:
+            runtime.freeHost(address)
 
 
 class _Block:
@@ -64,9 +97,26 @@ _running_leases: dict[weakref.ref[Lease], tuple[_Block, Streams, weakref.ref[Poo
 
 def _give_back(ended: weakref.ref[Lease]) -> None:
     block, streams, home = _running_leases.pop(ended)
-    if streams and _can_call_cuda(block.device, block.process):
-        block.events.extend(record_event(*stream) for stream in streams | current_streams(block.device))
-    if (pool := home()) and len(pool._returned) < pool._spare:
+    if streams and block.device.kind != "cpu" and can_call_cuda(block.process):
+        if _postponed:
+            _retry_postponed()
+        streams.update(current_streams(block.device))
+        _start_cooling(block, streams, home)
+    elif (pool := home()) and len(pool._returned) < pool._spare:
+        pool._returned.append(block)
+
+
+def _start_cooling(block: _Block, streams: Streams, home: weakref.ref[Pool]) -> None:
+    """Record an event on each of the user's streams, and then return the block to its pool."""
+    for stream in list(streams):
+        with activate(stream.ordinal):
+            if not is_capturing(stream.handle):
+                block.events.append(record_event(stream.ordinal, stream.handle))
+                # If this is the last reference to a CuPy stream, it is destroyed here, in its own context.
+                del streams[stream]
+    if streams:
+        _postponed.append(functools.partial(_start_cooling, block, streams, home))
+    elif (pool := home()) and len(pool._returned) < pool._spare:
         pool._returned.append(block)
 
 
@@ -113,7 +163,7 @@ class Pool:
     def _take_cooled(self) -> _Block | None:
         for place in range(len(self._returned)):
             block = self._returned[place]
-            if all(event.done for event in block.events):
+            if all(map(_is_done, block.events)):
                 del self._returned[place]
                 return block
         if len(self._returned) < _MOST_COOLING:

@@ -3,6 +3,8 @@
 import gc
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -10,6 +12,7 @@ from images import join, jpegs, read_epoch, to_numpy, write_rec
 
 import recio
 from recio import transforms as T
+from recio.pinned._devices import record_event
 
 pytestmark = pytest.mark.gpu
 
@@ -43,6 +46,19 @@ def test_the_driver_reports_batches_as_page_locked_and_of_exact_size(rec):
     assert images.is_pinned()
     assert labels.is_pinned()
     assert driver.cuPointerGetAttribute(size, images.data_ptr())[1] == images.nbytes
+
+
+def test_a_thread_without_a_context_can_ask_for_an_event():
+    from cuda.bindings import driver
+
+    event = record_event(0, 0)
+    event.synchronize()
+
+    with ThreadPoolExecutor(1) as executor:
+        is_done, context = executor.submit(lambda: (event.done, driver.cuCtxGetCurrent()[1])).result()
+
+    assert is_done
+    assert int(context) == 0
 
 
 def test_plain_cpu_creates_no_context_and_pinned_does(rec):
@@ -190,3 +206,61 @@ def test_jax_steps_that_run_behind_still_see_their_own_batch(rec, expected, rout
     images, labels = map(np.concatenate, zip(*seen, strict=True))
     np.testing.assert_array_equal(images, expected.images)
     np.testing.assert_array_equal(labels, expected.labels)
+
+
+@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
+@pytest.mark.parametrize("dropped", ["batch", "loader", "loader on another thread"])
+@pytest.mark.parametrize("route", [{"device": "pinned"}, *ROUTES], ids=str)
+def test_dropping_during_a_graph_capture_is_safe_and_silent(rec, expected, route, dropped, capfd):
+    import torch
+
+    batches = iter(recio.Loader(rec, 4, AUGMENT, framework="torch", **route, **BYTES))
+    kept = [next(batches)]
+    if dropped != "batch":
+        kept.append(batches)
+        batches = None
+    ones = torch.ones(8, device="cuda")
+    graph = torch.cuda.CUDAGraph()
+    gc.collect()  # What earlier tests have left must not be collected during the capture.
+
+    with torch.cuda.graph(graph):
+        doubled = ones * 2
+        if dropped == "loader on another thread":
+            thread = threading.Thread(target=kept.clear)
+            thread.start()
+            thread.join()
+        kept.clear()
+        gc.collect()
+    graph.replay()
+
+    assert (doubled == 2).all()
+    if batches is not None:
+        rest = torch.cat([images.to("cpu", copy=True) for images, _ in batches])
+        np.testing.assert_array_equal(rest, expected.images[4:])
+    np.testing.assert_array_equal(read_epoch(rec, AUGMENT, **route).images, expected.images)
+    assert capfd.readouterr().err == ""
+
+
+@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
+@pytest.mark.parametrize("non_blocking", [False, True])
+def test_a_batch_may_be_dropped_during_cupys_capture(rec, expected, non_blocking):
+    import cupy
+
+    batches = iter(recio.Loader(rec, 4, AUGMENT, device="cuda", **BYTES))
+    kept = [next(batches)]
+    ones = cupy.ones(8)
+    doubled = ones + ones
+    cupy.cuda.runtime.deviceSynchronize()
+
+    with cupy.cuda.Stream(non_blocking=non_blocking) as stream:
+        stream.begin_capture()
+        cupy.add(doubled, doubled, out=ones)
+        kept.clear()
+        graph = stream.end_capture()
+        graph.launch()
+        stream.synchronize()
+
+    assert ones.tolist() == [4] * 8
+    np.testing.assert_array_equal(
+        np.concatenate([images.get() for images, _ in batches]), expected.images[4:]
+    )
