@@ -111,6 +111,9 @@ class Selection:
         """The total; and the spans' counts and their address, which the caller keeps until it has acted."""
         if not self.spans:
             return 0, None, 0
+        device.refuse_capture(
+            "it waits for the GPU to learn how many elements are selected", "Call it outside the capture."
+        )
         counts, counts_address = device.empty("int64", (self.spans,))
         self.counting(device.stream(), address, counts_address)
         return sum(device.download(counts_address, self.spans).tolist()), counts, counts_address

@@ -172,6 +172,9 @@ def _milliseconds(method: Method, stream: int, addresses: Addresses, workspace: 
 
 def _fastest(device: Device, methods: Sequence[Method], addresses: Addresses) -> Method:
     """Times the methods on the call's own arrays, in one workspace: the largest that there is memory for."""
+    device.refuse_capture(
+        "tuning waits for the GPU", "Call it once with the same arguments before the capture."
+    )
     _scratch, workspace, room = None, 0, 0
     for size in sorted({method.plan.workspace_bytes for method in methods}, reverse=True):
         with contextlib.suppress(DeviceError):

@@ -18,7 +18,8 @@ from numpy.typing import NDArray
 from recio.errors import DeviceError
 from recio.ops._core._dtypes import encoded, numpy_dtype
 from recio.ops._core._views import ArrayView, Shape
-from recio.pinned._cuda import cupy, out_of_memory
+from recio.pinned._cuda import check_device, cupy, out_of_memory
+from recio.pinned._devices import is_capturing
 
 Allocation = tuple[Any, int]  # an array and its address
 
@@ -41,8 +42,21 @@ class Device(ABC):
     def allocator(self, view: ArrayView) -> Callable[[], Allocation]:
         """A quick maker of arrays with the shape and strides of a dense view."""
 
+    def is_capturing(self) -> bool:
+        """Return whether work on the current stream goes into a CUDA graph, instead of running."""
+        stream = self.stream()
+        return stream != 0 and is_capturing(stream)  # The default stream cannot be captured.
+
+    def refuse_capture(self, reason: str, remedy: str) -> None:
+        """Raise during a capture, before a step that a graph cannot replay. The capture stays valid."""
+        if self.is_capturing():
+            raise DeviceError(f"this call cannot be captured in a CUDA graph: {reason}.", remedy=remedy)
+
     def upload(self, values: NDArray[Any], dtype: str) -> Allocation:
-        """A C-ordered copy of host values, for later work on the current stream."""
+        """A C-ordered copy of host values, for later work on the current stream.
+
+        Callers refuse a capture first, because the graph would read the host's memory after it is freed.
+        """
         runtime, host = cupy().cuda.runtime, encoded(values, dtype)
         array, address = self.empty(dtype, values.shape)
         if host.size:  # the driver has read pageable memory by the time it returns
@@ -129,4 +143,6 @@ class TorchDevice(Device):
 @functools.cache
 def device_for(framework: str, ordinal: int) -> Device:
     """JAX has neither a current stream nor an allocator to lend, so it gets CuPy's."""
+    cupy()  # Its absence is a MissingDependencyError here, since the GPU is known to exist.
+    check_device(ordinal)  # The driver may be new enough for the framework, and too old for CuPy.
     return TorchDevice(ordinal) if framework == "torch" else CupyDevice(ordinal)

@@ -137,6 +137,14 @@ def _leader(operator: Operator, arrays: Arrays) -> Array:
 
 
 def _run_on_gpu(operator: Operator, options: Options, arrays: Arrays, leader: Array, device: Device) -> Any:
+    if framework_of(leader) == "jax":
+        device.refuse_capture("with JAX arrays it waits for the GPU", "Pass CuPy arrays or torch tensors.")
+    for name, array in zip(operator.inputs, arrays, strict=False):
+        if _is_array(array) and gpu_of(array) is None:
+            device.refuse_capture(
+                f"{name} is on the host, so a replay would read it from freed memory",
+                f"Move {name} to the GPU before the capture, and keep it for as long as the graph.",
+            )
     cast = dtype_name(leader.dtype) if operator.casts_uploads else None
     placed = [_on_device(device, array, cast) for array in arrays]
     addresses, signatures = zip(*(INSPECTORS[type(array)](array) for array in placed), strict=True)

@@ -22,6 +22,9 @@ from recio.ops._core._images import (
 from recio.ops._core._launch import Launch, Plan, fill_launch, into_new
 from recio.ops._core._views import ArrayView, Operand, run_length
 
+# A CUDA graph reads its table on every replay, perhaps after the plan has left the cache. So these are kept for good.
+_captured_tables: dict[int, Array] = {}
+
 
 def normalize(x: Array, mean: Any, std: Any, *, dtype: Any = None, layout: Layout = "NCHW") -> Array:
     """`(x - mean) / std`, with one value of each for every channel, or one for all.
@@ -87,9 +90,19 @@ def _plan(device: Device, x: ArrayView, mean: Any, std: Any, dtype: Any, layout:
     table, target = _normalization(x, mean, std, dtype, layout)
     view = result_like(x, layout, target)
     apply = into_new(device, view, normalize_launch(nchw(x, layout), table.dtype.name, nchw(view, layout)), 2)
-    uploaded = device.upload(table, table.dtype.name)  # the plan keeps it alive
+    device.refuse_capture(
+        "it uploads mean and std when it first sees them with such an array",
+        "Call it once with the same arguments before the capture.",
+    )
+    uploaded, table_address = device.upload(table, table.dtype.name)  # the plan keeps it alive
     device.synchronize()  # later calls may come on other streams
-    return lambda x, *_: apply(x, uploaded[1], 0)
+
+    def normalize_images(x: int, *_: int) -> Array:
+        if device.is_capturing():
+            _captured_tables[table_address] = uploaded
+        return apply(x, table_address, 0)
+
+    return normalize_images
 
 
 _NORMALIZE = Operator(_twin, _plan)
