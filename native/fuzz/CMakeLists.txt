@@ -28,6 +28,8 @@ function(add_fuzz_target name)
     endif()
 endfunction()
 
+add_fuzz_target(image_size)
 add_fuzz_target(jpeg pillow.cpp)
 add_fuzz_target(kernels)
 add_fuzz_target(records)
+add_fuzz_target(tar_headers)

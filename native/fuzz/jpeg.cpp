@@ -1,8 +1,8 @@
 // Fuzzes the header parser, the walker and the window decoder. The input is a JPEG file.
 //
-// Besides staying in bounds: scouts change neither a seek point nor a verdict; what the walker accepts
-// decodes, to Pillow's pixels; and every window on every instruction set is a part of the whole image.
-#include <algorithm>
+// Nothing may go out of bounds. Scouts change neither a seek point nor a verdict. What the walker accepts decodes to
+// Pillow's pixels, and every window on every instruction set is a part of the whole image.
+#include <cstring>
 #include <deque>
 
 #include "decode/single.hpp"
@@ -13,118 +13,164 @@ namespace recio {
 namespace {
 
 using Points = std::vector<SeekPoint>;
-using Pixels = std::vector<uint8_t>;
 
-constexpr int kMostPixels = 1 << 18;  // decoded at once, to keep runs short
+constexpr int kMostPixels = 1 << 18;  // No more are decoded at once, which keeps each run short.
 
-// They last, as a worker's do, so that anything that one image leaves behind shows in the next.
-struct Tools {
-    explicit Tools(const SimdOps& simd) : walker(simd), decoder(simd), single(simd) {}
+// They serve all inputs, as a worker's do, so that anything that one image leaves behind shows in the next.
+struct Decoders {
+    explicit Decoders(const SimdOps& simd) : walker(simd), window(simd), single(simd) {}
+
     Walker walker;
-    WindowDecoder decoder;
+    WindowDecoder window;
     SingleDecoder single;
 };
 
-// Set by a block with over twice the norm that 8-bit pixels can have, which rounding cannot explain. Only such
-// a block can overflow libjpeg's 16-bit sums, after which its own instruction sets disagree.
-bool overflowed;
+struct Jpeg {
+    Bytes file;
+    JpegHeader header;
+    Bytes scan;
+};
 
-// The portable set, without scouts, and watching for overflow.
+// This is set by a block with over twice the norm that 8-bit pixels can have, which rounding cannot explain. Only
+// such a block can overflow libjpeg's 16-bit sums, after which its own instruction sets disagree.
+bool has_overflowed = false;
+
+// Returns the portable instruction set, changed to use no scouts and to watch for overflow.
 SimdOps plain_ops() {
     static const SimdOps& portable = *available_simd_ops().back();
     SimdOps plain = portable;
     plain.scout = [](ScoutLanes& lanes, const uint8_t*, int active) {
-        lanes.position[active - 1] = UINT32_MAX, lanes.index[active - 1] = 0;
-        return active - 1;
+        const int last = active - 1;
+        lanes.position[last] = UINT32_MAX;
+        lanes.index[last] = 0;
+        return last;
     };
     plain.idct = [](int16_t* coefficients, const int16_t* quant, int blocks, uint8_t* out, size_t stride) {
         for (int block = 0; block < blocks; ++block) {
             double energy = 0;
-            for (int i = 0; i < 64; ++i) {
-                const double value = double(coefficients[64 * block + i]) * uint16_t(quant[i]);
+            for (int place = 0; place < 64; ++place) {
+                const double value = double(coefficients[64 * block + place]) * uint16_t(quant[place]);
                 energy += value * value;
             }
-            overflowed |= energy >= 2048 * 2048;
+            if (energy >= 2048 * 2048) has_overflowed = true;
         }
         portable.idct(coefficients, quant, blocks, out, stride);
     };
     return plain;
 }
 
-Points walk(Walker& walker, const JpegHeader& header, Bytes scan, int rows) {
-    const SeekPoint* points = walker.walk(header, scan, rows);
-    return points ? Points(points, points + size_t(rows) * header.frame.segments_x + 1) : Points();
+Decoders& plain_decoders() {
+    static const SimdOps ops = plain_ops();
+    static Decoders decoders(ops);
+    return decoders;
 }
 
-// HWC with three channels; empty if the decoder refuses.
-Pixels decode(WindowDecoder& decoder, const JpegHeader& header, Bytes scan, const Points& points, Rect window,
-              Color color) {
-    if (!decoder.decode(header, scan, points.data(), window, color)) return {};
-    Pixels pixels(size_t(window.width) * window.height * 3);
+std::deque<Decoders>& decoders_by_instruction_set() {
+    static std::deque<Decoders> all;
+    if (all.empty()) {
+        for (const SimdOps* simd : available_simd_ops()) all.emplace_back(*simd);
+    }
+    return all;
+}
+
+// Returns no points if the walker refuses the image.
+Points walk(Walker& walker, const Jpeg& jpeg, int rows) {
+    const SeekPoint* points = walker.walk(jpeg.header, jpeg.scan, rows);
+    if (!points) return {};
+    return Points(points, points + size_t(rows) * jpeg.header.frame.segments_x + 1);
+}
+
+// Returns HWC pixels with three channels, or none if the decoder refuses the image.
+Buffer decode(WindowDecoder& decoder, const Jpeg& jpeg, const Points& points, Rect window, Color color) {
+    if (!decoder.decode(jpeg.header, jpeg.scan, points.data(), window, color)) return {};
+    Buffer pixels(size_t(window.width) * window.height * 3);
     uint8_t* out = pixels.data();
     for (int y = 0; y < window.height; ++y) {
         const uint8_t* planes[kMaxChannels];
         decoder.read(window.y + y, planes);
-        for (int x = 0; x < window.width; ++x)
-            for (int c = 0; c < 3; ++c) *out++ = planes[decoder.channels == 3 ? c : 0][x];
+        for (int x = 0; x < window.width; ++x) {
+            for (int channel = 0; channel < 3; ++channel) *out++ = planes[decoder.channels == 3 ? channel : 0][x];
+        }
     }
     return pixels;
 }
 
 Rect random_window(Dice& dice, const Frame& frame) {
-    const int x = dice.below(frame.width), y = dice.below(frame.height), width = 1 + dice.below(frame.width - x);
-    return {x, y, width, 1 + dice.below(lesser(frame.height - y, kMostPixels / width))};
+    const int x = dice.below(frame.width);
+    const int y = dice.below(frame.height);
+    const int width = 1 + dice.below(frame.width - x);
+    const int height = 1 + dice.below(lesser(frame.height - y, kMostPixels / width));
+    return {x, y, width, height};
 }
 
-bool is_part(const Pixels& part, Rect window, const Pixels& whole, int width) {
-    for (int y = 0; y < window.height; ++y)
-        if (std::memcmp(&part[size_t(y) * window.width * 3], &whole[(size_t(window.y + y) * width + window.x) * 3],
-                        size_t(window.width) * 3))
-            return false;
+bool is_part(const Buffer& part, Rect window, const Buffer& whole, int whole_width) {
+    const size_t row_bytes = size_t(window.width) * 3;
+    for (int y = 0; y < window.height; ++y) {
+        const size_t start_in_whole = (size_t(window.y + y) * whole_width + window.x) * 3;
+        if (std::memcmp(&part[y * row_bytes], &whole[start_in_whole], row_bytes) != 0) return false;
+    }
     return true;
 }
 
-void fuzz(Bytes image) {
-    static const SimdOps plain_set = plain_ops();
-    static Tools plain(plain_set);
-    static std::deque<Tools> sets = [] {
-        std::deque<Tools> all;
-        for (const SimdOps* simd : available_simd_ops()) all.emplace_back(*simd);
-        return all;
-    }();
+void check_walks(Walker& walker, const Jpeg& jpeg, const Points& points, Dice& dice) {
+    const int all_rows = jpeg.header.frame.mcus_y;
+    const int some_rows = 1 + dice.below(all_rows);
+    REQUIRE(walk(walker, jpeg, all_rows) == points);
+    REQUIRE(walk(walker, jpeg, some_rows) == walk(plain_decoders().walker, jpeg, some_rows));
+}
 
-    JpegHeader header;
-    if (!parse_header(image, header)) return;
-    const Frame& frame = header.frame;
-    const Bytes scan = scan_of(image, header);
-    Dice dice(image);
-    Tools& chosen = sets[dice.below(sets.size())];
+// An image that has no points gets evenly spaced ones.
+void decode_with_forged_points(WindowDecoder& decoder, const Jpeg& jpeg, Points points, Dice& dice) {
+    const size_t count = point_count(jpeg.header.frame);
+    const size_t scan_bits = 8 * jpeg.scan.size;
+    for (size_t index = points.size(); index < count; ++index) points.push_back(index * scan_bits / (count - 1));
+    for (int changes = dice.below(8); changes > 0; --changes) dice.forge(points.data(), count);
+    const Rect window = random_window(dice, jpeg.header.frame);
+    decode(decoder, jpeg, points, window, Color(dice.below(3)));
+}
 
-    const Points points = walk(plain.walker, header, scan, frame.mcus_y);
-    const int rows = 1 + dice.below(frame.mcus_y);
-    REQUIRE(walk(chosen.walker, header, scan, frame.mcus_y) == points);
-    REQUIRE(walk(chosen.walker, header, scan, rows) == walk(plain.walker, header, scan, rows));
-
-    if (point_count(frame) > kMostPixels) return;
-    Points forged = points;
-    for (size_t i = forged.size(); i < point_count(frame); ++i)
-        forged.push_back(i * 8 * scan.size / (point_count(frame) - 1));
-    for (int count = dice.below(8); count--;) dice.forge(forged.data(), forged.size());
-    decode(chosen.decoder, header, scan, forged, random_window(dice, frame), Color(dice.below(3)));
-
-    if (points.empty() || frame.width * frame.height > kMostPixels) return;
-    overflowed = false;
-    const Pixels whole = decode(plain.decoder, header, scan, points, {0, 0, frame.width, frame.height}, kRgb);
+void check_pixels(const Jpeg& jpeg, const Points& points, Dice& dice) {
+    const Frame& frame = jpeg.header.frame;
+    has_overflowed = false;
+    const Buffer whole = decode(plain_decoders().window, jpeg, points, {0, 0, frame.width, frame.height}, kRgb);
     REQUIRE(!whole.empty());
-    const Pixels expected = pillow_pixels(image);
-    REQUIRE(overflowed || expected.empty() || whole == expected);
-    for (Tools& tools : sets) {
+    const Buffer expected = pillow_pixels(jpeg.file);
+    REQUIRE(has_overflowed || expected.empty() || whole == expected);
+    for (Decoders& decoders : decoders_by_instruction_set()) {
         const Rect window = random_window(dice, frame);
-        const Pixels part = decode(tools.decoder, header, scan, points, window, kRgb);
+        const Buffer part = decode(decoders.window, jpeg, points, window, kRgb);
         REQUIRE(!part.empty() && is_part(part, window, whole, frame.width));
     }
-    if (greater(frame.width, frame.height) < 64 * lesser(frame.width, frame.height))
-        REQUIRE(chosen.single.decode(image, {Color(dice.below(3)), false, true, dice.below(48)}).data);
+}
+
+void check_single_decoder(SingleDecoder& decoder, const Jpeg& jpeg, Dice& dice) {
+    const Frame& frame = jpeg.header.frame;
+    // Resizing the shorter side of a very long image would make it huge.
+    if (greater(frame.width, frame.height) >= 64 * lesser(frame.width, frame.height)) return;
+    SingleDecoder::Options options{};
+    options.color = Color(dice.below(3));
+    options.exif = true;
+    options.shorter_side = dice.below(48);
+    REQUIRE(decoder.decode(jpeg.file, options).data);
+}
+
+void fuzz(Bytes image) {
+    Jpeg jpeg;
+    jpeg.file = image;
+    if (!parse_header(image, jpeg.header)) return;
+    jpeg.scan = scan_of(image, jpeg.header);
+    const Frame& frame = jpeg.header.frame;
+    Dice dice(image);
+    std::deque<Decoders>& all_decoders = decoders_by_instruction_set();
+    Decoders& chosen = all_decoders[dice.below(all_decoders.size())];
+
+    const Points points = walk(plain_decoders().walker, jpeg, frame.mcus_y);
+    check_walks(chosen.walker, jpeg, points, dice);
+    if (point_count(frame) > kMostPixels) return;
+    decode_with_forged_points(chosen.window, jpeg, points, dice);
+    if (points.empty() || frame.width * frame.height > kMostPixels) return;
+    check_pixels(jpeg, points, dice);
+    check_single_decoder(chosen.single, jpeg, dice);
 }
 
 }  // namespace

@@ -1,32 +1,38 @@
-// Fuzzes a worker, the staging and the GPU kernels' code, run on the host. The input is a JPEG file.
+// Fuzzes a worker, the upload buffer and the GPU kernels' code, run on the host. The input is a JPEG file.
 //
-// A batch holds it four ways: indexed, not indexed, with forged seek points, and damaged after indexing.
-// Besides staying in bounds, the kernels give the first two the CPU's pixels.
-#include <algorithm>
+// A batch holds it four ways: indexed, not indexed, with forged seek points, and damaged after indexing. The image is
+// stored as a record, with either version of seek entry, or after a lead as in a tar file. Nothing may go out of
+// bounds, and the kernels must give the first two rows the CPU's pixels, however the image is stored for each.
+#include <cstring>
 #include <thread>
 
 #include "decode/engine/worker.hpp"
 #include "decode/plan/augment_steps.hpp"
 #include "decode/plan/geometry_steps.hpp"
 #include "fuzz/fuzz.hpp"
+#include "sources/record.hpp"
 
 namespace recio {
 namespace {
 
-using Buffer = std::vector<uint8_t>;
-
 enum Row { kIndexed, kWalked, kForged, kDamaged, kRows };
-constexpr int kMostPixels = 1 << 16;  // to keep runs short
+enum Storage { kRecord, kRecordWithVersion1Entry, kPlainWithLead, kStorages };
+
+constexpr int kMostPixels = 1 << 16;  // This keeps each run short.
+constexpr int64_t kLabel = 7;
 
 struct NoInterpreter final : Interpreter {
     PixelArray decode(Bytes) override { throw InterpreterError(""); }
     PixelArray call(size_t, size_t, const PixelArray&, uint64_t) override { throw InterpreterError(""); }
 };
 
-// One worker, which lasts.
+// Its one worker serves all inputs, so that anything that one of them leaves behind shows in the next.
 class Engine {
 public:
-    ~Engine() { queue_.stop(), thread_.join(); }
+    ~Engine() {
+        queue_.stop();
+        thread_.join();
+    }
 
     void run(const std::shared_ptr<Job>& job) {
         queue_.submit(job, false);
@@ -40,119 +46,237 @@ private:
 };
 
 View random_view(Dice& dice, Color color) {
-    const int height = 1 + dice.below(20), width = 1 + dice.below(20);
+    const int height = 1 + dice.below(20);
+    const int width = 1 + dice.below(20);
     const Filter filter = Filter(dice.below(6));
-    const uint8_t green = color == kRgb ? 2 : 1;  // of the fill
+    // These are of the fill, which must be grey for one channel.
+    const uint8_t green = color == kRgb ? 2 : 1;
     const uint8_t blue = color == kRgb ? 3 : 1;
-    auto some = [&](int count) { return int(dice.below(count)); };
-    auto style = [&] { return WarpStyle{Filter(some(3)), {1, green, blue}}; };
-    const Padding padding{some(4), some(4), some(4), some(4), PadMode(some(4)), {1, green, blue, 0}};
-    const Step geometry[] = {
+    const WarpStyle style{Filter(dice.below(3)), {1, green, blue}};
+    const Padding padding{
+        dice.below(4), dice.below(4), dice.below(4), dice.below(4), PadMode(dice.below(4)), {1, green, blue, 0},
+    };
+    const Step crops[] = {
         make_step(RandomResizedCropStep{height, width, filter, {0.01, 1}, {0.5, 2}}),
         make_step(RandomCropStep{height, width, true, padding}),
     };
-    const Step more[] = {
-        make_step(FlipStep{some(2) == 1, 1}),
+    const Step augmentations[] = {
+        make_step(FlipStep{dice.toss(), 1}),
         make_step(ColorJitterStep{{0.5, 2}, {0.5, 2}, {0.5, 2}, {-0.5, 0.5}}),
-        make_step(BlurStep{{0.1, 2}, some(3), some(3)}),
-        make_step(AffineStep{style(), std::nullopt, {-180, 180}, false, 0.5, 0.5, {0.2, 3}, {-40, 40}, {-40, 40}}),
-        make_step(OperationStep{style(), Operation(some(16)), {1.0}}),
+        make_step(BlurStep{{0.1, 2}, dice.below(3), dice.below(3)}),
+        make_step(AffineStep{style, std::nullopt, {-180, 180}, false, 0.5, 0.5, {0.2, 3}, {-40, 40}, {-40, 40}}),
+        make_step(OperationStep{style, Operation(dice.below(16)), {1.0}}),
     };
-    View view{{geometry[dice.below(2)]},
-              {color == kRgb ? 3 : 1, height, width, kUint8, dice.below(2) == 0, false, {}, {}}};
-    for (int count = dice.below(3); count--;) view.steps.push_back(more[dice.below(std::size(more))]);
+
+    View view;
+    view.format = {color == kRgb ? 3 : 1, height, width, kUint8, dice.toss(), false, {}, {}};
+    view.steps.push_back(crops[dice.below(std::size(crops))]);
+    for (int count = dice.below(3); count > 0; --count)
+        view.steps.push_back(augmentations[dice.below(std::size(augmentations))]);
     return view;
 }
 
-struct Records {
-    Buffer record, entry, forged_entry, damaged_record;
+std::shared_ptr<const DecodeSpec> random_spec(Dice& dice) {
+    const auto spec = std::make_shared<DecodeSpec>();
+    spec->color = Color(dice.below(3));
+    spec->exif = true;
+    spec->labels.kind = LabelFormat::int64;
+    spec->simd = available_simd_ops()[0];
+    spec->views.push_back(random_view(dice, spec->color));
+    if (dice.below(4) == 0) spec->views.push_back(random_view(dice, spec->color));
+    return spec;
+}
 
-    Records(Bytes image, Dice& dice) : record(kPartHeaderSize + kImageHeaderSize) {
-        static Walker walker(*available_simd_ops()[0]);
-        const uint32_t header[2] = {kMagic, uint32_t(kImageHeaderSize + image.size)};
-        std::memcpy(record.data(), header, sizeof header);
-        record.insert(record.end(), image.data, image.data + image.size);
-        append_seek_entry(walker, {record.data() + kPartHeaderSize, header[1]}, entry);
-        forged_entry = entry, damaged_record = record;
-        if (!has_points()) return;
-        SeekEntry* forged = reinterpret_cast<SeekEntry*>(forged_entry.data());
-        for (int count = 1 + dice.below(6); count--;) {
-            dice.forge(reinterpret_cast<SeekPoint*>(forged + 1), (entry.size() - sizeof *forged) / sizeof(SeekPoint));
-            damaged_record[record.size() - 1 - dice.below(header[1] - forged->scan_offset)] =
-                dice.below(4) ? dice.bits() : 0xFF;
-        }
-        forged->entry_crc = crc32c(forged_entry.data() + 4, forged_entry.size() - 4);
+SeekEntryHead& head_of(Buffer& entry) { return *reinterpret_cast<SeekEntryHead*>(entry.data()); }
+
+void renew_checksum(Buffer& entry) {
+    head_of(entry).entry_crc = crc32c(entry.data() + sizeof(uint32_t), entry.size() - sizeof(uint32_t));
+}
+
+Extent extent_of(const void* data, size_t size, Packing packing) {
+    Extent extent;
+    extent.offset = reinterpret_cast<int64_t>(data);
+    extent.size = uint32_t(size);
+    extent.packing = packing;
+    return extent;
+}
+
+// One image in memory, stored in a random way, with all that the rows of a batch need. The entry must have points.
+class StoredImage {
+public:
+    StoredImage(Bytes image, Buffer entry, Dice& dice) : storage_(Storage(dice.below(kStorages))), entry_(entry) {
+        const size_t scan_size = image.size - head_of(entry).scan_offset;
+        stored_ = storage_ == kPlainWithLead ? random_lead(dice) : record_headers(image.size);
+        lead_ = stored_.size();
+        stored_.insert(stored_.end(), image.data, image.data + image.size);
+        if (storage_ == kRecordWithVersion1Entry) make_entry_cover_payload();
+        forge_entry(dice);
+        damage_scan(scan_size, dice);
     }
 
-    bool has_points() const { return entry.size() > sizeof(SeekEntry); }
+    Location location(Row row) const {
+        const Buffer& stored = row == kDamaged ? damaged_ : stored_;
+        const Buffer& entry = row == kForged ? forged_entry_ : entry_;
+        Location location;
+        location.image = extent_of(stored.data(), stored.size(), Packing::record);
+        if (storage_ == kPlainWithLead) {
+            location.image.packing = Packing::plain;
+            location.image.lead = uint32_t(lead_);
+            location.image.checksum = crc32c(stored_.data(), lead_);
+            location.label = extent_of(&kLabel, sizeof kLabel, Packing::int64_values);
+        }
+        const Packing entry_packing = storage_ == kRecordWithVersion1Entry ? Packing::version1_entry : Packing::plain;
+        if (row != kWalked) location.entry = extent_of(entry.data(), entry.size(), entry_packing);
+        return location;
+    }
+
+private:
+    static Buffer random_lead(Dice& dice) {
+        const size_t sizes[] = {0, 512, 1536, size_t(dice.below(64))};
+        Buffer lead(sizes[dice.below(std::size(sizes))]);
+        for (uint8_t& byte : lead) byte = uint8_t(dice.bits());
+        return lead;
+    }
+
+    static Buffer record_headers(size_t image_size) {
+        const struct {
+            uint32_t magic;
+            uint32_t payload_size;
+            uint32_t vector_length;
+            float label;
+        } start{kMagic, uint32_t(kImageHeaderSize + image_size), 0, float(kLabel)};
+        Buffer headers(kPartHeaderSize + kImageHeaderSize);
+        std::memcpy(headers.data(), &start, sizeof start);
+        return headers;
+    }
+
+    void make_entry_cover_payload() {
+        const uint8_t* payload = stored_.data() + kPartHeaderSize;
+        SeekEntryHead& head = head_of(entry_);
+        head.image_size += kImageHeaderSize;
+        head.scan_offset += kImageHeaderSize;
+        head.image_crc = crc32c(payload, head.image_size);
+        head.header_crc = crc32c(payload, head.scan_offset);
+        renew_checksum(entry_);
+    }
+
+    void forge_entry(Dice& dice) {
+        forged_entry_ = entry_;
+        SeekPoint* points = reinterpret_cast<SeekPoint*>(forged_entry_.data() + sizeof(SeekEntryHead));
+        const size_t count = (entry_.size() - sizeof(SeekEntryHead)) / sizeof(SeekPoint);
+        for (int changes = 1 + dice.below(6); changes > 0; --changes) dice.forge(points, count);
+        renew_checksum(forged_entry_);
+    }
+
+    void damage_scan(size_t scan_size, Dice& dice) {
+        damaged_ = stored_;
+        for (int changes = 1 + dice.below(6); changes > 0; --changes) {
+            const size_t place = damaged_.size() - 1 - dice.below(scan_size);
+            damaged_[place] = dice.below(4) ? uint8_t(dice.bits()) : 0xFF;
+        }
+    }
+
+    Storage storage_;
+    size_t lead_ = 0;  // This many bytes come before the image.
+    Buffer stored_;
+    Buffer damaged_;
+    Buffer entry_;
+    Buffer forged_entry_;
 };
 
-// `cached` has the kernels read the records themselves, as they do from the GPU's cache.
-std::shared_ptr<Job> make_job(const std::shared_ptr<const DecodeSpec>& spec, const Records& records, uint64_t key,
-                              bool cached) {
-    const auto job = std::make_shared<Job>();
-    job->spec = spec, job->key = key, job->ids.resize(kRows), job->labels.resize(kRows);
-    for (int row = 0; row < kRows; ++row) {
-        const Buffer& record = row == kDamaged ? records.damaged_record : records.record;
-        const Buffer& entry = row == kForged ? records.forged_entry : records.entry;
-        job->locations.push_back({reinterpret_cast<int64_t>(record.data()), reinterpret_cast<int64_t>(entry.data()),
-                                  uint32_t(record.size()), row == kWalked ? 0 : uint32_t(entry.size()), kInMemory,
-                                  kInMemory});
-        job->slots.push_back(row);
-        if (cached) job->cached.push_back(job->locations.back().offset);
+// A job, and the memory that it points to.
+struct TestBatch {
+    TestBatch(Bytes image, const Buffer& entry, std::shared_ptr<const DecodeSpec> spec, uint64_t key, Dice& dice)
+        : stored(image, entry, dice), formats(spec->formats()), pixels(view_offset(formats, formats.size(), kRows)) {
+        job->spec = std::move(spec);
+        job->files = &files;
+        job->key = key;
+        job->labels = reinterpret_cast<uint8_t*>(labels);
+        job->ids.resize(kRows);
+        for (int row = 0; row < kRows; ++row) {
+            job->locations.push_back(stored.location(Row(row)));
+            job->slots.push_back(row);
+        }
     }
-    return job;
+
+    uint8_t* view_pixels(size_t view) { return &pixels[view_offset(formats, view, kRows)]; }
+
+    const FileTable files;
+    const StoredImage stored;
+    const std::vector<Format> formats;
+    Buffer pixels;
+    int64_t labels[kRows] = {};
+    const std::shared_ptr<Job> job = std::make_shared<Job>();
+};
+
+void run_on_cpu(Engine& engine, TestBatch& batch) {
+    for (size_t view = 0; view < batch.formats.size(); ++view) batch.job->images.push_back(batch.view_pixels(view));
+    engine.run(batch.job);
 }
 
 // Every buffer has just the size that is in use, so that the sanitizer sees its end.
-Buffer run_kernels(Engine& engine, const std::shared_ptr<Job>& job, Dice& dice, size_t out_size) {
-    const std::vector<Format> formats = job->spec->formats();
-    const int samples = kRows * int(formats.size());
-    Buffer host(UploadBuffer::least_capacity(kRows, formats) + dice.below(1 << 17));
-    const size_t least = UploadBuffer::least_scratch(samples);
-    job->staging =
-        std::make_unique<UploadBuffer>(host.data(), host.size(), kRows, formats, least + dice.below(1 << 18));
-    engine.run(job);
-    REQUIRE(job->staging->used() <= host.size());
+void run_kernels(Engine& engine, TestBatch& batch, Dice& dice) {
+    Job& job = *batch.job;
+    const bool is_resident = dice.toss();  // The kernels then read the stored bytes themselves, as with cache="gpu".
+    if (is_resident) {
+        for (const Location& location : job.locations) job.resident.push_back(location.image.offset);
+    }
+    const int sample_count = kRows * int(batch.formats.size());
+    const size_t least_scratch = UploadBuffer::least_scratch(sample_count);
+    const size_t scratch_limit = least_scratch + dice.below(1 << 18);
+    Buffer host(UploadBuffer::least_capacity(kRows, batch.formats) + dice.below(1 << 17));
+    job.upload = std::make_unique<UploadBuffer>(host.data(), host.size(), kRows, batch.formats, scratch_limit);
+    engine.run(batch.job);
+    REQUIRE(job.upload->used() <= host.size());
 
-    Buffer device(host.begin(), host.begin() + job->staging->used());
+    Buffer device(host.begin(), host.begin() + job.upload->used());
+    const Sample* samples = samples_of(device.data(), sample_count);
     size_t workspace = 0;
-    for (const Sample* sample = samples_of(device.data(), samples);
-         sample < samples_of(device.data(), samples) + samples; ++sample)
-        workspace = std::max<size_t>(workspace, sample->workspace + sample->workspace_size);
-    Buffer scratch(least + workspace, uint8_t(dice.bits())), out(out_size);
-    for (const Launch& launch : job->staging->launches(device.data(), scratch.data(), out.data(), {}))
+    for (int index = 0; index < sample_count; ++index)
+        workspace = std::max<size_t>(workspace, samples[index].workspace + samples[index].workspace_size);
+    Buffer scratch(least_scratch + workspace, uint8_t(dice.bits()));
+    for (const Launch& launch : job.upload->launches(device.data(), scratch.data(), batch.pixels.data(), {}))
         run_on_host(launch);
     REQUIRE(!failed_flags(device.data())[kIndexed] && !failed_flags(device.data())[kWalked]);
-    return out;
+}
+
+// Checks what the worker says of the two undamaged rows. Returns false if the transforms have refused either.
+bool has_sound_rows(const TestBatch& batch) {
+    const Report& report = batch.job->report;
+    for (const int row : report.stale_rows) REQUIRE(row == kDamaged);
+    for (const auto& [row, fault] : report.faults) {
+        if (row == kIndexed || row == kWalked) {
+            REQUIRE(fault.kind == Fault::transform);
+            return false;
+        }
+    }
+    REQUIRE(report.counters.from_seek_points > 0 && report.counters.without_seek_points > 0);
+    REQUIRE(batch.labels[kIndexed] == kLabel && batch.labels[kWalked] == kLabel);
+    return true;
 }
 
 void fuzz(Bytes image) {
     static Engine engine;
+    static Walker walker(*available_simd_ops()[0]);
     JpegHeader header;
     if (!parse_header(image, header) || header.frame.width * header.frame.height > kMostPixels) return;
+    Buffer entry;
+    append_seek_entry(walker, image, entry);
+    if (entry.size() == sizeof(SeekEntryHead)) return;
+
     Dice dice(image);
-    const Records records(image, dice);
-    if (!records.has_points()) return;
-
-    const auto spec = std::make_shared<DecodeSpec>(
-        DecodeSpec{{}, 0, Color(dice.below(3)), true, 1, -1, false, available_simd_ops()[0]});
-    for (int count = dice.below(4) ? 1 : 2; count--;) spec->views.push_back(random_view(dice, spec->color));
-    const std::vector<Format> formats = spec->formats();
+    const auto spec = random_spec(dice);
     const uint64_t key = dice.bits();
+    TestBatch on_cpu(image, entry, spec, key, dice);
+    TestBatch by_kernels(image, entry, spec, key, dice);
+    run_on_cpu(engine, on_cpu);
+    run_kernels(engine, by_kernels, dice);
 
-    Buffer expected(view_offset(formats, formats.size(), kRows));
-    const auto on_cpu = make_job(spec, records, key, false);
-    for (size_t view = 0; view < formats.size(); ++view)
-        on_cpu->images.push_back(&expected[view_offset(formats, view, kRows)]);
-    engine.run(on_cpu);
-    const Buffer actual = run_kernels(engine, make_job(spec, records, key, dice.below(2)), dice, expected.size());
-
-    for (const RowFault& fault : on_cpu->faults)
-        if (fault.row <= kWalked) return REQUIRE(fault.fault.kind == Fault::transform);
-    for (size_t view = 0; view < formats.size(); ++view) {
-        const size_t at = view_offset(formats, view, kRows);
-        REQUIRE(!std::memcmp(&actual[at], &expected[at], kForged * image_bytes(formats[view])));
+    if (!has_sound_rows(on_cpu)) return;
+    REQUIRE(has_sound_rows(by_kernels));
+    for (size_t view = 0; view < spec->views.size(); ++view) {
+        const size_t sound_bytes = kForged * image_bytes(spec->views[view].format);
+        REQUIRE(std::memcmp(by_kernels.view_pixels(view), on_cpu.view_pixels(view), sound_bytes) == 0);
     }
 }
 

@@ -7,34 +7,49 @@
 namespace recio {
 namespace {
 
-// Each message is a 32-bit size and that many bytes.
-struct Oracle {
-    std::FILE *questions, *answers;
-
+// Each message, in either direction, is a 32-bit size and that many bytes.
+class Oracle {
+public:
     Oracle() {
         const char* command = std::getenv("RECIO_ORACLE");
+        REQUIRE(command);
         int ends[2];
-        REQUIRE(command && pipe(ends) == 0);
-        questions = popen((std::string(command) + " " + std::to_string(ends[1])).c_str(), "w");
-        close(ends[1]);
-        answers = fdopen(ends[0], "r");
-        REQUIRE(questions && answers);
+        REQUIRE(pipe(ends) == 0);
+        const auto [read_end, write_end] = ends;
+        questions_ = popen((std::string(command) + " " + std::to_string(write_end)).c_str(), "w");
+        close(write_end);
+        answers_ = fdopen(read_end, "r");
+        REQUIRE(questions_ && answers_);
     }
-    ~Oracle() { pclose(questions), std::fclose(answers); }
+
+    ~Oracle() {
+        pclose(questions_);
+        std::fclose(answers_);
+    }
+
+    Buffer ask(Bytes question) {
+        const uint32_t question_size = uint32_t(question.size);
+        std::fwrite(&question_size, sizeof question_size, 1, questions_);
+        std::fwrite(question.data, 1, question.size, questions_);
+        std::fflush(questions_);
+
+        uint32_t answer_size = 0;
+        REQUIRE(std::fread(&answer_size, sizeof answer_size, 1, answers_) == 1);
+        Buffer answer(answer_size);
+        REQUIRE(answer.empty() || std::fread(answer.data(), answer.size(), 1, answers_) == 1);
+        return answer;
+    }
+
+private:
+    std::FILE* questions_;
+    std::FILE* answers_;
 };
 
 }  // namespace
 
-std::vector<uint8_t> pillow_pixels(Bytes image) {
-    static const Oracle oracle;
-    uint32_t size = uint32_t(image.size);
-    std::fwrite(&size, 4, 1, oracle.questions);
-    std::fwrite(image.data, 1, size, oracle.questions);
-    std::fflush(oracle.questions);
-    REQUIRE(std::fread(&size, 4, 1, oracle.answers) == 1);
-    std::vector<uint8_t> pixels(size);
-    REQUIRE(!size || std::fread(pixels.data(), size, 1, oracle.answers) == 1);
-    return pixels;
+Buffer pillow_pixels(Bytes image) {
+    static Oracle oracle;
+    return oracle.ask(image);
 }
 
 }  // namespace recio

@@ -7,8 +7,8 @@
 
 namespace recio {
 
-// The image as HWC RGB. Empty if Pillow stumbles over its metadata, which the window decoder does not read.
-// Aborts if Pillow cannot decode the pixels.
+// Returns the image as HWC RGB, or nothing if Pillow stumbles over its metadata, which the window decoder does not
+// read. It aborts if Pillow cannot decode the pixels.
 std::vector<uint8_t> pillow_pixels(Bytes image);
 
 }  // namespace recio

@@ -15,9 +15,12 @@ import nanobind
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
-ADDRESS, THREAD = "address,undefined", "thread"
-NATIVE_TARGETS = ("jpeg", "kernels", "records")  # in native/fuzz
-FILE_TARGETS = ("rec", "idx", "seek")  # in files.py
+ADDRESS = "address,undefined"
+THREAD = "thread"
+
+# The native targets are in native/fuzz, and the others are in files.py.
+NATIVE_TARGETS = ("jpeg", "kernels", "image_size", "records", "tar_headers")
+FILE_TARGETS = ("rec", "idx", "seek", "seek_version1", "tar", "tar_seek")
 
 ENVIRONMENT = {
     **os.environ,
@@ -25,6 +28,10 @@ ENVIRONMENT = {
     "UBSAN_OPTIONS": "print_stacktrace=1",
     "TSAN_OPTIONS": "halt_on_error=1",
 }
+
+
+def cmake(*arguments: str | Path) -> None:
+    subprocess.run(["cmake", *arguments], check=True, stdout=subprocess.DEVNULL)
 
 
 @dataclass(frozen=True)
@@ -41,36 +48,20 @@ class Build:
             "Python_EXECUTABLE": sys.executable,
             "nanobind_DIR": nanobind.cmake_dir(),
         }
-        configure = [
-            "-S",
-            ROOT / "native/fuzz",
-            "-B",
-            self.folder,
-            *(f"-D{k}={v}" for k, v in options.items()),
-        ]
-        build = [
-            "--build",
-            self.folder,
-            "--parallel",
-            str(len(os.sched_getaffinity(0))),
-            "--target",
-            *targets,
-        ]
-        for arguments in (configure, build):
-            subprocess.run(["cmake", *arguments], check=True, stdout=subprocess.DEVNULL)
+        definitions = [f"-D{name}={value}" for name, value in options.items()]
+        cmake("-S", ROOT / "native/fuzz", "-B", self.folder, *definitions)
+        cmake("--build", self.folder, "--parallel", str(len(os.sched_getaffinity(0))), "--target", *targets)
 
     def make_package(self) -> None:
-        """A copy of recio with this build's extensions."""
+        """Make a copy of recio with this build's extensions."""
         self.make("native")
         package = self.folder / "site"
         shutil.rmtree(package, ignore_errors=True)
         shutil.copytree(ROOT / "recio", package / "recio", ignore=shutil.ignore_patterns("*.so"))
-        subprocess.run(
-            ["cmake", "--install", self.folder, "--prefix", package], check=True, stdout=subprocess.DEVNULL
-        )
+        cmake("--install", self.folder, "--prefix", package)
 
     def python(self, *arguments: str | Path, first: Sequence[str] = ()) -> list[str | Path]:
-        """The command for an interpreter that imports that copy, with the `first` libraries loaded."""
+        """Return the command for an interpreter that imports that copy, with the `first` libraries loaded."""
         # The runtime must precede libc, and finds C++'s throw only if that is loaded with it.
         libraries = ("libtsan.so" if self.sanitizers == THREAD else "libasan.so", "libstdc++.so")
         paths = [
@@ -79,11 +70,11 @@ class Build:
         return [
             "env",
             f"LD_PRELOAD={':'.join([*first, *map(str.strip, paths)])}",
-            "ASAN_OPTIONS=detect_leaks=0:verify_asan_link_order=0",  # the interpreter frees little at exit
+            "ASAN_OPTIONS=detect_leaks=0:verify_asan_link_order=0",  # Python frees little at exit.
             "PYTHONMALLOC=malloc",
             "OPENBLAS_NUM_THREADS=1",
             f"PYTHONPATH={os.pathsep.join([str(self.folder / 'site'), str(ROOT / 'tests'), *sys.path])}",
             sys.executable,
-            "-S",  # or an editable install's import hook would come first
+            "-S",  # Otherwise an editable install's import hook would come first.
             *arguments,
         ]

@@ -2,8 +2,8 @@
 
     python tools/fuzz/run.py jpeg --seconds 600
 
-Needs Clang and its runtime (Debian: clang, libclang-rt-14-dev), or for rec, idx and seek, atheris. The
-corpus and any findings stay in the work folder. Further arguments go to libFuzzer.
+The native targets need Clang and its runtime (Debian: clang, libclang-rt-14-dev), and those of files.py need
+atheris. The corpus and any findings stay in the work folder. Further arguments go to libFuzzer.
 """
 
 from __future__ import annotations
@@ -19,10 +19,14 @@ from build import ADDRESS, ENVIRONMENT, FILE_TARGETS, HERE, NATIVE_TARGETS, ROOT
 
 
 def shared_libfuzzer(folder: Path) -> str:
-    """Atheris's, to preload. Loaded later, it would lose its coverage hooks to the sanitizer's empty ones."""
+    """Return atheris's libFuzzer as a library to preload.
+
+    Loaded any later, it would lose its coverage hooks to the sanitizer's empty ones.
+    """
     import atheris
 
-    archive, library = Path(atheris.path(), "libclang_rt.fuzzer_no_main.a"), folder / "libfuzzer.so"
+    archive = Path(atheris.path(), "libclang_rt.fuzzer_no_main.a")
+    library = folder / "libfuzzer.so"
     whole = ["-Wl,--whole-archive", archive, "-Wl,--no-whole-archive"]
     subprocess.run(["g++", "-shared", *whole, "-o", library], check=True)
     return str(library)
@@ -34,7 +38,8 @@ def main() -> int:
     parser.add_argument("--seconds", type=int, default=300)
     parser.add_argument("--work", type=Path, default=ROOT / "build/sanitize")
     arguments, flags = parser.parse_known_args()
-    target, work = arguments.target, arguments.work.resolve()
+    target = arguments.target
+    work = arguments.work.resolve()
 
     if target in NATIVE_TARGETS:
         Build(work / "libfuzzer", ADDRESS, libfuzzer=True).make(f"fuzz_{target}")
@@ -44,11 +49,13 @@ def main() -> int:
         build.make_package()
         command = build.python(HERE / "files.py", target, first=[shared_libfuzzer(work)])
     corpus = work / "corpus" / target
-    seeds.save(seeds.files_of(target), corpus)
+    seeds.save(seeds.BY_TARGET[target](), corpus)
     flags = [f"-max_total_time={arguments.seconds}", f"-artifact_prefix={work}/{target}-", *flags]
     before = os.times()
     status = subprocess.call([*command, corpus, "-entropic_scale_per_exec_time=1", *flags], env=ENVIRONMENT)
-    print(f"{target}: {sum(os.times()[2:4]) - sum(before[2:4]):.0f} CPU-seconds")
+    after = os.times()
+    seconds = after.children_user + after.children_system - before.children_user - before.children_system
+    print(f"{target}: {seconds:.0f} CPU-seconds")
     return status
 
 

@@ -2,87 +2,204 @@
 
 from __future__ import annotations
 
+import contextlib
+import io
+import os
 import random
 import struct
 import sys
+import tarfile
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from pathlib import Path
+from unittest import mock
 
 from PIL import Image
 
-sys.path.insert(0, str(Path(__file__).parents[2] / "tests"))
+TESTS = Path(__file__).resolve().parents[2] / "tests"
+sys.path.insert(0, str(TESTS))
 
-from images import SUBSAMPLINGS, encode, jpeg, jpegs, picture, write_rec
+from images import SUBSAMPLINGS, encode, jpeg, jpegs, picture, write_rec  # noqa: E402
 
-from recio.sources.recordio._format import MAGIC
+from recio.cli._recio import main as recio_command  # noqa: E402
+from recio.sources.recordio._format import MAGIC  # noqa: E402
+
+# A container and its companions, by their file names. The container comes first.
+Files = dict[str, bytes]
+
+TAR_BLOCK = tarfile.BLOCKSIZE
 
 
 def with_wide_table(data: bytes) -> bytes:
-    """The first quantisation table in 16 bits."""
-    at = data.index(b"\xff\xdb")
-    return (
-        data[:at] + b"\xff\xdb\x00\x83\x10" + struct.pack(">64H", *data[at + 5 : at + 69]) + data[at + 69 :]
-    )
+    """Return the JPEG with its first quantisation table in 16 bits."""
+    start = data.index(b"\xff\xdb")
+    values_start = start + 5
+    values_end = values_start + 64
+    wide_table = b"\xff\xdb\x00\x83\x10" + struct.pack(">64H", *data[values_start:values_end])
+    return data[:start] + wide_table + data[values_end:]
 
 
 def jpeg_files() -> list[bytes]:
     files = jpegs(20, 1, 48)
     for seed, subsampling in enumerate(SUBSAMPLINGS):
         files.append(jpeg(150, 9, seed, subsampling, quality=5, restart=seed))
-        files.append(
-            jpeg(96, 80, seed, subsampling, quality=100, optimize=seed % 2)
-        )  # long enough for scouts
+        # This one is long enough for scouts.
+        files.append(jpeg(96, 80, seed, subsampling, quality=100, optimize=seed % 2))
     files.append(jpeg(128, 96, 0, "gray", quality=100, restart=96))
     for orientation in (3, 6):
         exif = Image.Exif()
         exif[0x0112] = orientation
         files.append(encode(picture(21, 13), exif=exif, xmp=b'<a tiff:Orientation="8"/>'))
-    return [*files, with_wide_table(jpeg(9, 9, 0, "gray")), encode(picture(9, 9), keep_rgb=True)]
+    files.append(with_wide_table(jpeg(9, 9, 0, "gray")))
+    files.append(encode(picture(9, 9), keep_rgb=True))
+    return files
 
 
-def dataset() -> dict[str, bytes]:
-    """A small .rec file, one of whose records is split, with its companions; by suffix."""
+def image_files() -> list[bytes]:
+    photo = picture(13, 7)
+    return [*jpeg_files(), encode(photo, "PNG"), encode(photo, "GIF"), encode(photo, progressive=True)]
+
+
+@contextlib.contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """Yield a new folder, which also holds recio's cache for as long as it exists."""
+    with tempfile.TemporaryDirectory() as folder, mock.patch.dict(os.environ, XDG_CACHE_HOME=folder):
+        yield Path(folder)
+
+
+def read_files(folder: Path, *names: str) -> Files:
+    return {name: (folder / name).read_bytes() for name in names}
+
+
+@cache
+def rec_dataset() -> Files:
+    """Return a small .rec file, one of whose records is split."""
     images = [*jpegs(3, 8, 16), encode(picture(4, 4), "PNG") + (MAGIC + b"\0") * 4]
-    with tempfile.TemporaryDirectory() as folder:
-        write_rec(Path(folder, "seed.rec"), images, [[0, 1], [2, 3], [4, 5], [6, 7]])
-        return {file.suffix: file.read_bytes() for file in Path(folder).iterdir()}
+    with scratch_folder() as folder:
+        write_rec(folder / "data.rec", images, [[0, 1], [2, 3], [4, 5], [6, 7]])
+        return read_files(folder, "data.rec", "data.idx", "data.seek")
+
+
+@cache
+def version1_dataset() -> Files:
+    """Return a small .rec file with a seek file of version 1, which recio reads but no longer writes."""
+    return read_files(TESTS / "records/version1", "classes.rec", "classes.idx", "classes.seek")
+
+
+def member(name: str, content: bytes = b"", **fields: object) -> tuple[tarfile.TarInfo, bytes]:
+    header = tarfile.TarInfo(name)
+    header.size = len(content)
+    for field, value in fields.items():
+        setattr(header, field, value)
+    return header, content
+
+
+def tar_of(members: Iterable[tuple[tarfile.TarInfo, bytes]], format: int) -> bytes:
+    """The archive ends right after its end marker, so that little damage is wasted on padding."""
+    pieces = []
+    for header, content in members:
+        pieces += [header.tobuf(format), content, bytes(-len(content) % TAR_BLOCK)]
+    return b"".join(pieces) + bytes(2 * TAR_BLOCK)
+
+
+def shard() -> bytes:
+    """Return a WebDataset shard. The fractional time gives each image a PAX header."""
+    images = [*jpegs(3, 8, 16), encode(picture(4, 4), "PNG")]
+    names = ["ant.jpg", "bee.jpg", "cow.jpg", "elk.png"]
+    members = []
+    for label, (name, image) in enumerate(zip(names, images, strict=True)):
+        members.append(member(name, image, mtime=1.5))
+        members.append(member(f"{Path(name).stem}.cls", str(label).encode()))
+    return tar_of(members, tarfile.PAX_FORMAT)
+
+
+@cache
+def tar_dataset() -> Files:
+    with scratch_folder() as folder, contextlib.redirect_stdout(io.StringIO()):
+        (folder / "data.tar").write_bytes(shard())
+        recio_command(["index", str(folder / "data.tar")])
+        return read_files(folder, "data.tar", "data.tar.seek")
+
+
+def tar_files() -> list[bytes]:
+    """Return archives with every kind of header that the walker knows."""
+    image = jpeg(8, 8, 0, "gray")
+    long_name = f"cat/{'long' * 20}/{'name' * 10}.jpg"
+    class_folders = [
+        member("cat", type=tarfile.DIRTYPE),
+        member(long_name, image),
+        member("dog/a.b.jpg", image),
+        member("dog/hard.jpg", type=tarfile.LNKTYPE, linkname="dog/a.b.jpg"),
+    ]
+    long_link = member("dog/soft.jpg", type=tarfile.SYMTYPE, linkname=f"../{long_name}")
+    old_sparse = member("dog/old.jpg", image, type=tarfile.GNUTYPE_SPARSE)
+    new_sparse = member("dog/new.jpg", image, pax_headers={"GNU.sparse.name": "dog/holes.jpg"})
+    json_labelled = [
+        member("0.jpg", image, pax_headers={"size": str(len(image))}),
+        member("0.json", b'{"label": 3, "caption": "a cat"}'),
+    ]
+    return [
+        shard(),
+        tar_of(class_folders, tarfile.USTAR_FORMAT),
+        tar_of([*class_folders, long_link, old_sparse], tarfile.GNU_FORMAT),
+        tar_of([*class_folders, long_link, new_sparse], tarfile.PAX_FORMAT),
+        tar_of(json_labelled, tarfile.PAX_FORMAT) * 2,
+    ]
 
 
 def idx_files() -> list[bytes]:
-    plain = dataset()[".idx"]
+    plain = rec_dataset()["data.idx"]
     spreadsheet = b"\xef\xbb\xbfkey,offset\r\n" + plain.replace(b"\t", b",").replace(b"\n", b"\r\n")
     return [plain, spreadsheet, plain.replace(b"\t", b" "), b'"a";"0"\n\n']
 
 
 def rec_files() -> list[bytes]:
-    scalar = MAGIC + struct.pack("<IIfQQ", 27, 0, 1, 2, 3) + b"abc\0"
-    return [dataset()[".rec"], scalar * 3, MAGIC + bytes(4)]
+    with_scalar_label = MAGIC + struct.pack("<IIfQQ", 27, 0, 1, 2, 3) + b"abc\0"
+    return [rec_dataset()["data.rec"], with_scalar_label * 3, MAGIC + bytes(4)]
 
 
-def files_of(target: str) -> list[bytes]:
-    if target in ("jpeg", "kernels"):
-        return jpeg_files()
-    if target == "records":
-        return rec_files() + idx_files()
-    return {"rec": rec_files, "idx": idx_files, "seek": lambda: [dataset()[".seek"]]}[target]()
+BY_TARGET: dict[str, Callable[[], list[bytes]]] = {
+    "jpeg": jpeg_files,
+    "kernels": jpeg_files,
+    "image_size": image_files,
+    "records": lambda: rec_files() + idx_files(),
+    "tar_headers": tar_files,
+    "rec": rec_files,
+    "idx": idx_files,
+    "seek": lambda: [rec_dataset()["data.seek"]],
+    "seek_version1": lambda: [version1_dataset()["classes.seek"]],
+    "tar": tar_files,
+    "tar_seek": lambda: [tar_dataset()["data.tar.seek"]],
+}
 
 
 def damaged(files: list[bytes], count: int) -> Iterator[bytes]:
-    """The same on every run."""
-    rng = random.Random(0)
+    """Yield copies with a few bytes changed, added or removed, and some cut off. They are the same on every run."""
+    generator = random.Random(0)
     for _ in range(count):
-        data = bytearray(rng.choice(files))
-        for _ in range(rng.randint(1, 3)):
-            at = rng.randrange(min(len(data), rng.choice([64, 640, len(data)])) + 1)
-            data[at : at + rng.choice([1, 1, 1, 0, 9])] = rng.choice([b"\0", b"\xff", rng.randbytes(1)])
-        yield bytes(data[: rng.randrange(len(data))] if rng.random() < 0.1 else data)
+        data = bytearray(generator.choice(files))
+        for _ in range(generator.randint(1, 3)):
+            start = place_to_damage(data, generator)
+            removed = generator.choice([1, 1, 1, 0, 9])
+            data[start : start + removed] = generator.choice([b"\0", b"\xff", generator.randbytes(1)])
+        if data and generator.random() < 0.1:
+            del data[generator.randrange(len(data)) :]
+        yield bytes(data)
+
+
+def place_to_damage(data: bytearray, generator: random.Random) -> int:
+    """Favour the start, where most headers are, and bytes other than zeros, of which a tar file has few."""
+    reach = min(len(data), generator.choice([64, 640, len(data), len(data)]))
+    places = [generator.randrange(reach + 1) for _ in range(generator.choice([1, 16]))]
+    return next((place for place in places if any(data[place : place + 1])), places[0])
 
 
 def save(files: Iterable[bytes], folder: Path) -> list[Path]:
     folder.mkdir(parents=True, exist_ok=True)
     paths = []
     for number, data in enumerate(files):
-        paths.append(folder / f"generated-{number}")
-        paths[-1].write_bytes(data)
+        path = folder / f"generated-{number}"
+        path.write_bytes(data)
+        paths.append(path)
     return paths
