@@ -6,6 +6,7 @@ import argparse
 import os
 import re
 import unicodedata
+from contextlib import suppress
 from functools import cache
 
 import numpy as np
@@ -19,8 +20,8 @@ from recio.sources._catalog import Catalog
 from recio.sources._reader import CatalogReader
 from recio.sources._record_file import read_record
 from recio.sources.recordio._lst import ListEntry, lst_line
-from recio.storage._files import storage_error
-from recio.storage._staging import StagedFile
+from recio.storage._files import PARTIAL, writing
+from recio.storage._staging import StagedFile, publish
 
 _EXTENSIONS = {"JPEG": "jpg", "unreadable": "bin"}
 _UNCLASSED_PER_FOLDER = 10_000
@@ -70,11 +71,15 @@ def command(arguments: argparse.Namespace) -> int:
 
 
 def _write(path: str, image: bytes) -> None:
+    """The image gets its name once it is whole. A StagedFile would also wait for the disk, for every image."""
     try:
-        with open(path, "xb") as file:
+        with writing(path), open(path + PARTIAL, "xb") as file:
             file.write(image)
-    except OSError as error:
-        raise storage_error(error, "write the file", path) from None
+        publish(path)
+    except BaseException:
+        with suppress(OSError):
+            os.unlink(path + PARTIAL)
+        raise
 
 
 def _exact(label: float) -> str:
