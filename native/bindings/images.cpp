@@ -93,6 +93,7 @@ void bind_images(nb::module_& module) {
     module.def("seek_entry", &seek_entry, "image"_a, "instruction_set"_a = nb::none());
     module.def("index_samples", &index_samples);
     module.def("takes_fast_path", &takes_fast_path);
+    module.def("exif_orientation", [](const nb::bytes& exif) { return exif_orientation(bytes_of(exif)); });
     module.def("decode_jpeg", &decode_jpeg);
 }
 

@@ -25,6 +25,8 @@ def image_kind(data: bytes) -> ImageKind:
             format = "JPEG" if image.format == "MPO" else str(image.format)
             detail = "progressive " if image.info.get("progressive") else ""
             return ImageKind(format, detail + {"L": "grey"}.get(image.mode, image.mode), *image.size)
+    except MemoryError:
+        raise
     except Exception:  # Pillow's parsers raise many kinds
         return ImageKind("unreadable", "", 0, 0)
 

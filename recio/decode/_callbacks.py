@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from recio._core._native import Fault, FaultKind
 from recio.decode._general import decode_image
+from recio.decode._orientation import ExifRule
 from recio.errors import DecodeError
 from recio.sources._faults import BAD_IMAGE_REMEDY, fault_error
 from recio.transforms._compiled import CompiledTransforms
@@ -17,7 +18,7 @@ from recio.transforms._compiled import CompiledTransforms
 class PythonCallbacks:
     """Any worker may call `decode` and `call`. They never raise into C++: they keep the error and return a ticket."""
 
-    def __init__(self, transforms: CompiledTransforms, color: str, channels: int, exif: bool) -> None:
+    def __init__(self, transforms: CompiledTransforms, color: str, channels: int, exif: ExifRule) -> None:
         self._views = transforms.views
         self._color = color
         self._channels = channels

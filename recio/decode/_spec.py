@@ -12,6 +12,7 @@ from recio._cached import cached_property
 from recio._checks import integer, one_of
 from recio._core import _native
 from recio.decode._callbacks import PythonCallbacks
+from recio.decode._orientation import ExifRule
 from recio.errors import CorruptRecordError, DecodeError
 from recio.sources._images import known_formats
 from recio.sources._reader import CatalogReader
@@ -34,7 +35,7 @@ class DecodeSpec:
     dtype: str = "float32"
     layout: str = "NCHW"
     color: str = "rgb"
-    exif: bool = False
+    exif: ExifRule = False
     label_dtype: str = "int64"
     label_width: int | None = None
     label_column: int | None = None
@@ -179,7 +180,7 @@ class DecodeSpec:
             views=views,
             shared_steps=self.transforms.shared_steps,
             color=_native.Color[self._decoded_color],
-            exif=self.exif,
+            exif=bool(self.exif),
             label_kind=_native.LabelKind["boxes" if self.boxes else self.label_format[1]],
             label_width=self.label_width or 0,
             label_column=self.label_column,

@@ -1,14 +1,13 @@
 """What happens to an image between its file and its record.
 
 A conversion is a picklable function of the file's bytes. It raises DecodeError for an image to be
-skipped, and does its work without the GIL.
+skipped, lets MemoryError through, and does its work without the GIL.
 """
 
 from __future__ import annotations
 
 import io
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -16,15 +15,21 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image
 
-from recio.decode._general import decode_image
+from recio.decode._end_marker import END_MARKER, lacks_end_marker
+from recio.decode._failures import require_memory
+from recio.decode._general import decode_for_opencv, decode_image
+from recio.decode._orientation import UPRIGHT, orientation_of, turned
 from recio.decode._seek import takes_fast_path
 from recio.decode._single import decode_jpeg
+from recio.decode._wide_samples import has_wide_samples, unsigned_bits
 from recio.errors import DecodeError
-from recio.sources._images import MAX_PIXELS, open_image
+from recio.sources._image_parts import without_metadata
+from recio.sources._images import MAX_PIXELS, open_image, size_in_words
 
 Conversion: TypeAlias = Callable[[bytes], bytes]
 
 MAX_JPEG_SIDE = 65_500
+_ENCODING_COPIES = 4  # Resizing and encoding hold at most this many times the result's pixels.
 
 
 def unchecked(image: bytes) -> bytes:
@@ -40,23 +45,24 @@ def checked(image: bytes) -> bytes:
 
 @dataclass(frozen=True, slots=True)
 class ToBaseline:
-    """Re-encode what the fast decoders cannot take, keeping its size and its EXIF orientation tag."""
+    """Re-encode what the fast decoders cannot take, keeping its size, and its orientation as an EXIF tag."""
 
     quality: int
 
     def __call__(self, image: bytes) -> bytes:
         if takes_fast_path(image):
             return image
+        if lacks_end_marker(image) and takes_fast_path(completed := image + END_MARKER):
+            return completed
         pixels = Image.fromarray(decode_image(image))
         if max(pixels.size) > MAX_JPEG_SIDE:
             return image
         exif = Image.Exif()
-        with Image.open(io.BytesIO(image)) as source:
+        with open_image(image) as source:
             if source.mode in ("1", "L", "LA"):
                 pixels = pixels.convert("L")
-            with suppress(Exception):  # Pillow raises many kinds for damaged EXIF data
-                if (orientation := source.getexif().get(ExifTags.Base.Orientation)) in range(2, 9):
-                    exif[ExifTags.Base.Orientation] = orientation
+            if (orientation := orientation_of(image, source)) != UPRIGHT:
+                exif[ExifTags.Base.Orientation] = orientation
         encoded = io.BytesIO()
         pixels.save(encoded, "JPEG", quality=self.quality, exif=exif.tobytes() if exif else b"")
         return encoded.getvalue()
@@ -90,11 +96,11 @@ class Reencode:
             options = [cv2.IMWRITE_JPEG_QUALITY, self.quality]
         if max(size) > MAX_JPEG_SIDE and (self.encoding == ".jpg" or self.resize):
             raise DecodeError(
-                f"it would be {size[0]} x {size[1]} pixels; the limit is {MAX_JPEG_SIDE:,} a side."
+                f"it would be {size_in_words(size[1], size[0])}; the limit is {MAX_JPEG_SIDE:,} a side."
             )
         if size[0] * size[1] > MAX_PIXELS:
             raise DecodeError(
-                f"it would be {size[0]} x {size[1]} pixels; the limit is {MAX_PIXELS:,} in all."
+                f"it would be {size_in_words(size[1], size[0])}; the limit is {MAX_PIXELS:,} in all."
             )
         try:
             if size != (width, height):
@@ -103,25 +109,42 @@ class Reencode:
         except cv2.error:
             is_encoded = False
         if not is_encoded:
+            require_memory(_ENCODING_COPIES * size[0] * size[1] * pixels[0, 0].nbytes)
             raise DecodeError(f"it cannot be encoded as {self.encoding}.")
         return encoded.tobytes()
 
     def _decode(self, image: bytes) -> NDArray[Any]:
         """The image may have been resized already."""
-        import cv2
-
         if self.color >= 0:
             color, side = "bgr" if self.color else "luma", 0 if self.center_crop else self.resize
             if (decoded := decode_jpeg(image, color, exif=True, shorter_side=side)) is not None:
                 return decoded
-        try:
-            open_image(image)  # holds OpenCV to the loader's limits on pixels
-            pixels: NDArray[Any] | None = cv2.imdecode(np.frombuffer(image, np.uint8), self.color)
-        except Exception:  # Pillow's parsers raise many kinds
-            pixels = None
+        pixels = self._decode_with_opencv(image)
         if pixels is not None and pixels.dtype == np.uint16:
             return pixels if self.encoding == ".png" else (pixels >> 8).astype(np.uint8)
         if pixels is not None and pixels.dtype == np.uint8:
             return pixels
         # Pillow reads more formats, and says what is wrong with the rest.
-        return decode_image(image, "rgb" if self.color else "gray", exif=self.color >= 0)[..., ::-1].copy()
+        return decode_for_opencv(image, self.color, exif=True)
+
+    def _decode_with_opencv(self, image: bytes) -> NDArray[Any] | None:
+        """Return None if OpenCV fails, or if it would not treat the image as the loader does."""
+        import cv2
+
+        if lacks_end_marker(image):  # Some versions of OpenCV refuse all of these, and others none.
+            return None
+        flags = self.color if self.color < 0 else self.color | cv2.IMREAD_IGNORE_ORIENTATION
+        try:
+            picture = open_image(image)  # This holds OpenCV to the loader's limits on pixels.
+            if has_wide_samples(picture) and unsigned_bits(picture) != 16:
+                return None
+            # libpng prints warnings about odd metadata, but it makes grey by the gamma that it finds there.
+            data = without_metadata(image, keeps_transparency=True) if self.color else image
+            pixels: NDArray[Any] | None = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
+        except MemoryError:
+            raise
+        except Exception:  # Pillow's parsers raise many kinds.
+            return None
+        if pixels is None:
+            return None
+        return np.ascontiguousarray(turned(pixels, orientation_of(image, picture, self.color >= 0)))

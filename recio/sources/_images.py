@@ -8,6 +8,7 @@ import io
 from PIL import Image
 
 from recio._core import _native
+from recio.sources._image_parts import without_metadata
 
 # A HEIC file is listed too, so that it gives an error instead of being passed over in silence.
 IMAGE_ENDINGS = (
@@ -32,26 +33,47 @@ def is_hidden(name: str) -> bool:
     return name.startswith(".") or name == "__MACOSX"
 
 
-@functools.cache
 def known_formats() -> list[str]:
-    """Import Pillow's plugins, and return the formats that recio lets it open."""
+    """Import Pillow's plugins, and return the formats that recio lets it open.
+
+    They include every format whose plugin is not Pillow's own, since the user's program has registered it.
+    """
     Image.init()
-    return [name for name in _FORMATS if name in Image.OPEN]
+    return _known_among(tuple(Image.OPEN))
 
 
-def open_image(image: bytes) -> Image.Image:
-    """Read only the header, and refuse a size past the limits, whatever Pillow's own limit is set to."""
-    picture = Image.open(io.BytesIO(image), formats=known_formats())
+@functools.lru_cache(maxsize=1)
+def _known_among(registered: tuple[str, ...]) -> list[str]:
+    usual = [name for name in _FORMATS if name in registered]
+    return usual + [name for name in registered if name not in usual and not _is_pillows_own(name)]
+
+
+def _is_pillows_own(format: str) -> bool:
+    factory, _ = Image.OPEN[format]
+    return str(getattr(factory, "__module__", "")).startswith("PIL.")
+
+
+def open_image(image: bytes, *, keeps_transparency: bool = False) -> Image.Image:
+    """Read only the header, and refuse a size past the limits, whatever Pillow's own limit is set to.
+
+    A JPEG or PNG file is opened without its metadata.
+    """
+    essentials = without_metadata(image, keeps_transparency=keeps_transparency)
+    picture = Image.open(io.BytesIO(essentials), formats=known_formats())
     width, height = picture.size
     if width * height > MAX_PIXELS:
-        raise ValueError(f"its size, {width} x {height}, exceeds limit of {MAX_PIXELS:,} pixels")
+        raise ValueError(f"its size, {size_in_words(height, width)}, exceeds limit of {MAX_PIXELS:,} pixels")
     # libjpeg would fill in whatever is missing with grey.
     most = max(_MOST_PADDED_PIXELS, _PIXELS_PER_BYTE * len(image))
     if picture.format in ("JPEG", "MPO") and width * height > most:
         raise ValueError(
-            f"its header claims {width} x {height} pixels, which {len(image):,} bytes cannot hold"
+            f"its header claims to be {size_in_words(height, width)}, which {len(image):,} bytes cannot hold"
         )
     return picture
+
+
+def size_in_words(height: int, width: int) -> str:
+    return f"{height} pixels high and {width} wide"
 
 
 def image_size(image: bytes) -> tuple[int, int]:
@@ -62,5 +84,7 @@ def image_size(image: bytes) -> tuple[int, int]:
     try:
         with open_image(image) as picture:
             return picture.height, picture.width
+    except MemoryError:
+        raise
     except Exception:  # Pillow's plugins raise many types on damaged data.
         return 0, 0

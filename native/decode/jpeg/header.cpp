@@ -15,29 +15,6 @@ bool starts_with(Bytes bytes, const char* prefix, size_t length) {
     return bytes.size >= length && std::memcmp(bytes.data, prefix, length) == 0;
 }
 
-// Returns the orientation tag in the first directory of a TIFF structure, or 0 if it has none.
-int exif_orientation(Bytes tiff) {
-    constexpr uint32_t kOrientationTag = 0x0112;
-    constexpr uint32_t kLongType = 4;
-    constexpr size_t kEntrySize = 12;  // a tag, a type, a count and a value
-    if (tiff.size < 8) return 0;
-    const bool little_endian = tiff.data[0] == 'I';
-    auto number = [&](size_t at, int width) {
-        uint32_t value = 0;
-        for (int i = 0; i < width; ++i) value = value << 8 | tiff.data[at + (little_endian ? width - 1 - i : i)];
-        return value;
-    };
-    const size_t directory = number(4, 4);
-    if (directory > tiff.size - 2) return 0;
-    const size_t end = directory + 2 + number(directory, 2) * kEntrySize;
-    for (size_t entry = directory + 2; entry < end && entry + kEntrySize <= tiff.size; entry += kEntrySize) {
-        if (number(entry, 2) != kOrientationTag) continue;
-        const uint32_t value = number(entry + 8, number(entry + 2, 2) == kLongType ? 4 : 2);
-        return value >= 1 && value <= 8 ? int(value) : 1;
-    }
-    return 0;
-}
-
 // Whether XMP metadata gives an orientation that turns or mirrors the image.
 bool xmp_turns(Bytes xmp) {
     const std::string_view text(reinterpret_cast<const char*>(xmp.data), xmp.size);
@@ -209,7 +186,7 @@ private:
     }
 
     bool take_scan(Bytes body) {
-        if (xmp_turns_ && !exif_tag_) return false;  // Pillow then follows the XMP, and OpenCV does not.
+        if (xmp_turns_ && !exif_tag_) return false;  // The general decoder knows when XMP counts.
         const int count = frame_.components;
         if (!components_ || body.size != 4 + count * sizeof(ScanComponent) || body.data[0] != count) return false;
         const bool has_all_coefficients = std::memcmp(body.data + body.size - 3, "\x00\x3F\x00", 3) == 0;
@@ -266,6 +243,28 @@ private:
 };
 
 }  // namespace
+
+int exif_orientation(Bytes tiff) {
+    constexpr uint32_t kOrientationTag = 0x0112;
+    constexpr uint32_t kLongType = 4;
+    constexpr size_t kEntrySize = 12;  // a tag, a type, a count and a value
+    if (tiff.size < 8) return 0;
+    const bool little_endian = tiff.data[0] == 'I';
+    auto number = [&](size_t at, int width) {
+        uint32_t value = 0;
+        for (int i = 0; i < width; ++i) value = value << 8 | tiff.data[at + (little_endian ? width - 1 - i : i)];
+        return value;
+    };
+    const size_t directory = number(4, 4);
+    if (directory > tiff.size - 2) return 0;
+    const size_t end = directory + 2 + number(directory, 2) * kEntrySize;
+    for (size_t entry = directory + 2; entry < end && entry + kEntrySize <= tiff.size; entry += kEntrySize) {
+        if (number(entry, 2) != kOrientationTag) continue;
+        const uint32_t value = number(entry + 8, number(entry + 2, 2) == kLongType ? 4 : 2);
+        return value >= 1 && value <= 8 ? int(value) : 1;
+    }
+    return 0;
+}
 
 bool parse_header(Bytes image, JpegHeader& header) {
     if (!starts_with(image, "\xFF\xD8", 2)) return false;

@@ -35,6 +35,10 @@ struct JpegHeader {
     size_t scan_offset;     // where the entropy-coded data starts
 };
 
+// Returns the orientation in the first directory of EXIF data: 0 if there is no such tag, and 1 for a value that is
+// not from 1 to 8. No other tag is read. The general decoder calls this too, so that all decoders agree.
+int exif_orientation(Bytes tiff);
+
 // Parses `image` up to its scan. Returns false unless it is a well-formed JPEG of a kind that the window decoder
 // takes. Whatever is unusual or doubtful is left to the general decoder.
 bool parse_header(Bytes image, JpegHeader& header);

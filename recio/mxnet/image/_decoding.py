@@ -9,6 +9,7 @@ import numpy as np
 
 from recio._checks import one_of
 from recio.decode._general import decode_image
+from recio.decode._orientation import ExifRule
 from recio.decode._single import decode_jpeg
 from recio.mxnet._errors import MXNetError, mxnet_errors
 from recio.mxnet.image._resampling import Image
@@ -17,8 +18,8 @@ from recio.storage._files import StrPath
 from recio.storage._paths import open_file
 
 
-def decode_one(data: bytes, color: str, exif: bool) -> Image:
-    pixels = None if color == "rgba" else decode_jpeg(data, color, exif=exif)
+def decode_one(data: bytes, color: str, exif: ExifRule) -> Image:
+    pixels = None if color == "rgba" else decode_jpeg(data, color, exif=bool(exif))
     return decode_image(data, color, exif) if pixels is None else pixels
 
 

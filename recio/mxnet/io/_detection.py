@@ -130,7 +130,7 @@ class DetectionBatches:
         header = label[: int(label[0])]
         objects = objects[(objects[:, 3:5] > objects[:, 1:3]).all(axis=1)]
 
-        image = decode_one(record.data, options.color, exif=True)
+        image = decode_one(record.data, options.color, exif="mxnet")
         rng = np.random.default_rng(seed)
         for _ in range(options.aug_seq):
             image, objects = augment(image, objects, rng, options)

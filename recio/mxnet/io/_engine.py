@@ -47,7 +47,7 @@ def make_engine(
         CompiledTransforms((View(list(steps), (height, width), list(scale), list(bias)),)),
         dtype=dtype,
         color=options.color,
-        exif=True,
+        exif="mxnet",
         label_dtype="float32",
         label_width=label_width,
     )
