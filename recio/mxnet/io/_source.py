@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from recio.errors import CorruptIndexError, LabelError
 from recio.mxnet.io._parameters import Shared
+from recio.mxnet.recordio._payloads import warn_if_rounded
 from recio.order._sharding import BatchRequest, Sharding
 from recio.order._shuffles import FileOrder, Indices, epoch_key, shuffled
 from recio.sources._catalog import Catalog
@@ -138,6 +139,7 @@ class ListedLabels:
             if len(entry.labels) < width:
                 message = f"line {entry.line} has {len(entry.labels)} label(s), but label_width is {width}."
                 raise LabelError(message, path=path)
+            warn_if_rounded(entry.labels)
             ids.append(entry.id)
             values.extend(entry.labels[:width] if width > 0 else entry.labels)
             ends.append(len(values))

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from recio.decode._general import decode_for_opencv
+from recio.errors import DecodeError, LabelError, RecioWarning
+from recio.packing._writer import require_exact
 from recio.sources.recordio._format import IMAGE_HEADER, pack_header
 
 
@@ -21,9 +26,21 @@ class IRHeader(NamedTuple):
 
 
 def pack(header: Sequence[Any], s: bytes) -> bytes:
-    """The payload of an image record."""
+    """The payload of an image record. An integer label that float32 has to round gives a warning."""
     _, label, id, id2 = header
-    return pack_header(label, id, id2) + s
+    payload = pack_header(label, id, id2) + s
+    warn_if_rounded([label] if isinstance(label, int | float) else np.asarray(label, float).ravel().tolist())
+    return payload
+
+
+def warn_if_rounded(labels: Iterable[float]) -> None:
+    """MXNet rounds such labels in silence. The text names no label, so that Python shows it once and not for each."""
+    try:
+        for label in labels:
+            require_exact(label)
+    except LabelError as error:
+        message = "an integer label is rounded to another: labels are float32, which is exact only up to 16,777,216."
+        warnings.warn(f"{message} {error.remedy}", RecioWarning, stacklevel=3)
 
 
 def unpack(s: bytes) -> tuple[IRHeader, bytes]:
@@ -56,4 +73,10 @@ def unpack_img(s: bytes, iscolor: int = -1) -> tuple[IRHeader, NDArray[Any] | No
     import cv2
 
     header, data = unpack(s)
-    return header, cv2.imdecode(np.frombuffer(data, np.uint8), iscolor)
+    pixels: NDArray[Any] | None = cv2.imdecode(np.frombuffer(data, np.uint8), iscolor)
+    if pixels is None and iscolor in (-1, 0, 1):
+        with suppress(
+            DecodeError
+        ):  # The loader takes more than OpenCV does, such as a JPEG without its end marker.
+            pixels = decode_for_opencv(data, iscolor, exif="mxnet")
+    return header, pixels
