@@ -133,6 +133,8 @@ def _list_stem(prefix: str) -> str:
 def _write_lists(arguments: argparse.Namespace, root: str) -> None:
     extensions = _extensions(arguments, _MXNET_EXTENSIONS)
     listing = _listing.list_like_mxnet(root, extensions, arguments.recursive)
+    for folder in _listing.hidden_classes(listing):
+        note(f"warning: the hidden folder {folder} counts as a class, as it does in MXNet's script.")
     entries = []
     for entry in listing.entries:
         if re.search(r"[\t\r\n]|^\s", entry.path):
@@ -241,6 +243,8 @@ def _pack_lists(arguments: argparse.Namespace, root: str) -> None:
     lists = {path: _images.load_list(path, arguments.pack_label) for path in _find_lists(arguments.prefix)}
     if not any(lists.values()):
         raise StorageError("the list names no images.", path=next(iter(lists)))
+    for path, entries in lists.items():
+        _images.require_utf8_paths(path, root, entries)
     for path, entries in lists.items():
         if entries:
             _pack(arguments, path.removesuffix(".lst") + ".rec", root, entries, convert, path)

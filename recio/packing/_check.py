@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recio._core._native import crc32c
+from recio.decode._failures import memory_error_at
 from recio.decode._general import decode_image
 from recio.errors import CorruptRecordError, RecioError
 from recio.packing._repair import Report, Tally
@@ -41,6 +42,8 @@ def check_samples(source: Source, threads: int, report: Report, advance: Advance
                 # A fresh error has no remedy that is meant for a loader, and none of the frames that hold the image.
                 errors.append(type(error)(_name_in_file(source, index) + error.cause))
                 catalog.place_error(errors[-1], index)
+            except MemoryError as error:
+                raise memory_error_at(f"{catalog.path}, record {index}") from error
         return len(run), errors
 
     bad = 0

@@ -7,6 +7,7 @@ the calls may run on different machines that share the folders. The bytes never 
 
 from __future__ import annotations
 
+import errno
 import itertools
 import math
 import os
@@ -17,11 +18,12 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from recio.decode._failures import memory_error_at
 from recio.errors import DecodeError, LabelError, RecioWarning
 from recio.packing._convert import Conversion
 from recio.packing._writer import Packed, RecordSink, pack, publish_records, record_files, require_exact
 from recio.sources.recordio._format import IMAGE_HEADER, MAX_PAYLOAD, pack_header
-from recio.sources.recordio._lst import ListEntry, read_lst
+from recio.sources.recordio._lst import SAVE_AS_UTF8, ListEntry, is_utf8, read_lst
 from recio.sources.recordio._names import NAMES_SUFFIX, names_file
 from recio.storage._files import PARTIAL
 from recio.storage._parallel import Advance, ordered_map
@@ -85,6 +87,15 @@ def load_list(path: str, pack_label: bool) -> list[ListEntry]:
             warn_once("repeated", entry, f"repeats the id {entry.id} of line {first}. {message}")
         entries.append(entry)
     return entries
+
+
+def require_utf8_paths(list_path: str, root: str, entries: Sequence[ListEntry]) -> None:
+    """Refuse a list in another encoding, unless the files' own names are in that encoding too."""
+    doubtful = [entry for entry in entries if not is_utf8(entry.path)]
+    if doubtful and not any(os.path.exists(_source(root, entry)) for entry in doubtful):
+        raise LabelError(
+            f"line {doubtful[0].line}: it is not UTF-8 text.", path=list_path, remedy=SAVE_AS_UTF8
+        )
 
 
 def plan_shards(
@@ -198,9 +209,17 @@ def _file_size(path: str) -> int:
 
 def _prepare(shard: Shard, entry: ListEntry) -> Packed | Skipped:
     header = pack_header(entry.labels if len(entry.labels) > 1 else entry.labels[0], entry.id)
+    path = _source(shard.root, entry)
     try:
-        return pack(header + shard.convert(_read_image(_source(shard.root, entry))), entry.id)
+        return pack(header + shard.convert(_read_image(path)), entry.id)
+    except MemoryError as error:
+        raise memory_error_at(path) from error
     except OSError as error:
+        if error.errno == errno.ENOMEM:
+            raise memory_error_at(path) from error
+        if error.errno == errno.ENOENT and entry.line and not entry.path.isascii():
+            # Text in another encoding can happen to be valid UTF-8, which then spells other names.
+            return Skipped(entry, f"{error.strerror}. If the list is not saved as UTF-8, save it so.")
         return Skipped(entry, f"{error.strerror or error}.")
     except (DecodeError, ValueError) as error:
         return Skipped(entry, str(error))

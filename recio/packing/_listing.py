@@ -21,7 +21,10 @@ class Listing(NamedTuple):
 
 
 def list_like_mxnet(root: str, extensions: Collection[str], recursive: bool) -> Listing:
-    """Every folder that directly holds an image is a class, whatever its depth."""
+    """Every folder that directly holds an image is a class, whatever its depth.
+
+    Hidden names are listed, as MXNet lists them, but not the `__MACOSX` folder of a zip file, which holds no images.
+    """
     walk, others = _walk(root, "", hidden=True), Counter[str]()
     folders = walk if recursive else [next(walk)]
     groups = [(folder or ".", _images(paths, extensions, others)) for folder, paths in folders]
@@ -69,9 +72,7 @@ def _walk(
         return
     try:
         with os.scandir(location) as items:
-            names = sorted(
-                (item.name, _is_folder(item)) for item in items if hidden or not is_hidden(item.name)
-            )
+            names = sorted((item.name, _is_folder(item)) for item in items if _is_listed(item.name, hidden))
     except OSError as error:
         raise storage_error(error, "list the folder", location) from None
     prefix = f"{folder}/" if folder else ""
@@ -79,6 +80,15 @@ def _walk(
     for name, is_folder in names:
         if is_folder:
             yield from _walk(root, prefix + name, hidden, (*above, real))
+
+
+def _is_listed(name: str, hidden: bool) -> bool:
+    return not is_hidden(name) or (hidden and name.startswith("."))
+
+
+def hidden_classes(listing: Listing) -> list[str]:
+    """Return the classes that are or lie in hidden folders, such as `.ipynb_checkpoints`."""
+    return [name for name in listing.classes if name != "." and any(map(is_hidden, name.split("/")))]
 
 
 def _is_folder(item: os.DirEntry[str]) -> bool:

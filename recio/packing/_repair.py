@@ -12,6 +12,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from recio.decode._failures import memory_error_at
 from recio.decode._general import decode_image
 from recio.errors import CorruptIndexError, CorruptRecordError, DecodeError, RecioError, RecioWarning
 from recio.packing._outputs import require_apart
@@ -79,6 +80,8 @@ class _Examiner:
                     results.append((is_sample, keep(offset, payload)))
                 except RecioError as error:
                     results.append(type(error)(error.cause, path=self._file.path, offset=offset))
+                except MemoryError as error:
+                    raise memory_error_at(f"{self._file.path}, byte {offset}") from error
             return results, int(bounds[run.stop] - bounds[run.start])
 
         with closing(ordered_map(examine, _runs(offsets), self._threads)) as tasks:

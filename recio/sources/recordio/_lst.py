@@ -12,10 +12,15 @@ from recio.errors import LabelError
 from recio.sources.recordio._idx import MAX_LINE
 from recio.storage._files import StrPath, text_lines
 
+SAVE_AS_UTF8 = "Save the list as UTF-8."
+
 _LAYOUT = "Each line should be: id, tab, label, tab, path."
 _FIRST_SEPARATOR = re.compile(r"[^;, ]* *([;,])")
 _NUMBER = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
 _LEADING_NUMBERS = re.compile(rf"(?:{_NUMBER} +)*")
+_NOT_UTF8 = re.compile(
+    "[\0\udc80-\udcff]"
+)  # UTF-16 has zeros, and bytes that do not decode become surrogates.
 
 
 class ListEntry(NamedTuple):
@@ -28,6 +33,11 @@ class ListEntry(NamedTuple):
 def lst_line(entry: ListEntry, spell: Callable[[float], str] = "{:f}".format) -> bytes:
     labels = "\t".join(map(spell, entry.labels))
     return f"{entry.id}\t{labels}\t{entry.path}\n".encode(errors="surrogateescape")
+
+
+def is_utf8(text: str) -> bool:
+    """Whether this part of a list was UTF-8 text. A path that was not may still name a file, byte for byte."""
+    return not _NOT_UTF8.search(text)
 
 
 def read_lst(path: StrPath) -> Iterator[ListEntry]:
@@ -50,6 +60,9 @@ def read_lst(path: StrPath) -> Iterator[ListEntry]:
                     f"holds {len(first.labels)}, so it is unclear where its path starts."
                 )
         except (ValueError, csv.Error) as cause:
+            if not is_utf8(line):
+                message = f"line {number}: it is not UTF-8 text."
+                raise LabelError(message, path=path, remedy=SAVE_AS_UTF8) from None
             raise LabelError(f"line {number}: {cause}", path=path, remedy=_LAYOUT) from None
         yield entry
 
@@ -57,7 +70,7 @@ def read_lst(path: StrPath) -> Iterator[ListEntry]:
 def _split(line: str) -> tuple[list[str], bool]:
     """The fields, and whether only spaces separate them."""
     if "\0" in line:
-        raise ValueError("it is not UTF-8 text; save the list as UTF-8.")
+        raise ValueError("it holds a zero byte.")
     if len(line) > MAX_LINE:
         raise ValueError(f"it is longer than the limit of {MAX_LINE:,} characters.")
     if "\t" in line.strip():
