@@ -12,6 +12,7 @@ from cli import commands
 from epochs import AUGMENT, small_rec
 from images import jpeg, read_epoch, write_rec
 from manual import samples
+from PIL import ImageFile
 from programs import EXAMPLES, LOOPBACK, output_of, tinted_rec
 from records.recfiles import write_faces
 from sources.containers import labelled, tiny, write_folder, write_tar
@@ -296,3 +297,15 @@ def test_the_manuals_sample_runs(ray, tmp_path, monkeypatch):
     exec(*[sample for sample in samples("docs/distributed.md") if "recio.ray" in sample], names)
 
     assert columns(names["dataset"])[1].shape == (3, 3, 224, 224)
+
+
+def test_tasks_load_truncated_images_only_if_the_program_has_told_pillow_to(ray, tmp_path, monkeypatch):
+    from recio.ray import read_records
+
+    path = write_rec(tmp_path / "a.rec", [jpeg(64, 64), jpeg(64, 64)[:-500]])
+    counts = []
+    for setting in (True, False):
+        monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", setting)
+        counts.append(len(read_records(path, on_error="skip", **BYTES).take_all()))
+
+    assert counts == [2, 1]

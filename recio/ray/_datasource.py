@@ -8,11 +8,13 @@ from __future__ import annotations
 
 import secrets
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from typing import Any
+
+from PIL import ImageFile
 
 from recio._checks import integer, one_of
 from recio.decode._spec import DecodeSpec
@@ -84,7 +86,11 @@ def read_records(
         for number, source in enumerate(catalog.sources)
     ]
     work = _Work(
-        {**options, "transform": transform, "label_column": spec.label_column}, seed, threads, skip_limit
+        {**options, "transform": transform, "label_column": spec.label_column},
+        seed,
+        threads,
+        skip_limit,
+        loads_truncated=ImageFile.LOAD_TRUNCATED_IMAGES,
     )
     row_bytes = spec.image_bytes(1) + 8 * (spec.label_width or 0) + 8
     source = _RecordsDatasource(parts, row_bytes, work)
@@ -111,6 +117,7 @@ class _Work:
     seed: int | None
     threads: int
     skip_limit: float | None
+    loads_truncated: bool
 
 
 class _RecordsDatasource(ray.data.Datasource):  # type: ignore[misc]
@@ -148,6 +155,17 @@ class _RecordsDatasource(ray.data.Datasource):  # type: ignore[misc]
         return tasks
 
 
+@contextmanager
+def _loading_truncated_images(is_wanted: bool) -> Iterator[None]:
+    """Ray's workers do not inherit the setting that the user's program has given Pillow."""
+    before = ImageFile.LOAD_TRUNCATED_IMAGES
+    ImageFile.LOAD_TRUNCATED_IMAGES = before or is_wanted
+    try:
+        yield
+    finally:
+        ImageFile.LOAD_TRUNCATED_IMAGES = before
+
+
 def _read(part: _Part, steps: range, rows: int, work: _Work) -> Iterator[Any]:
     """A sample's draws depend on the seed, its container and its place there, and not on how the work is cut."""
     seed = secrets.randbits(64) if work.seed is None else work.seed + (part.number << 64)
@@ -157,7 +175,7 @@ def _read(part: _Part, steps: range, rows: int, work: _Work) -> Iterator[Any]:
     schedule = Schedule(catalog, Sharding(rows), seed, shuffle=False, sampler=None)
     schedule.seek(0, steps.start)
     key, requests = schedule.begin()
-    with closing(engine):
+    with _loading_truncated_images(work.loads_truncated), closing(engine):
         for batch in engine.run(key, islice(requests, len(steps))):
             columns = {
                 "image": batch.images,
