@@ -23,7 +23,12 @@ class HostKernelDecoder(GpuDecoder):
         pass
 
     def _launch(self, job, images):
-        for launch in job.native.launches(job.output.address, self._scratch.address, images.address):
+        upload = job.output.address
+        search_memory = self._memory.lease(self._device, self._search_bytes)
+        assert job.native.search_bytes() <= search_memory.nbytes
+        for launch in job.native.search_launches(upload, search_memory.address):
+            _native.run_on_host(*launch)
+        for launch in job.native.launches(upload, self._scratch.address, images.address):
             _native.run_on_host(*launch)
 
 

@@ -84,6 +84,7 @@ void bind_spec(nb::module_& module) {
         .def("least_upload_bytes",
              [](const SharedSpec& self, int rows) { return UploadBuffer::least_capacity(rows, self.spec->formats()); });
     module.def("least_scratch_bytes", &UploadBuffer::least_scratch);
+    module.def("most_search_bytes", &UploadBuffer::most_search_bytes);
 }
 
 // These are a box's x, y, width and height, and the share of each image that stays.
@@ -118,8 +119,9 @@ void write_images(Job& job, nb::handle locations, uintptr_t address) {
 }
 
 void write_upload(Job& job, nb::handle locations, uintptr_t address, size_t upload_bytes, size_t scratch_bytes,
-                  std::optional<Column<uint64_t>> resident) {
+                  std::optional<Column<uint64_t>> resident, std::vector<int> redone_rows) {
     set_locations(job, locations);
+    job.redone_rows = std::move(redone_rows);
     if (resident && resident->size() != job.locations.size()) throw nb::value_error("expected an address for each row");
     if (resident) job.resident.assign(resident->data(), resident->data() + resident->size());
     job.upload = std::make_unique<UploadBuffer>(pointer_to(address), upload_bytes, job.size(), job.spec->formats(),
@@ -132,11 +134,19 @@ nb::dict faults_by_row(const Job& job) {
     return faults;
 }
 
-nb::list launches(const Job& job, uintptr_t upload, uintptr_t scratch, uintptr_t out) {
+nb::list as_tuples(const std::vector<Launch>& launches) {
     nb::list all;
-    for (const Launch& launch : job.upload->launches(pointer_to(upload), pointer_to(scratch), pointer_to(out), job.mix))
+    for (const Launch& launch : launches)
         all.append(nb::make_tuple(int(launch.kernel), launch.blocks, nb::bytes(&launch.batch, sizeof launch.batch)));
     return all;
+}
+
+nb::list search_launches(const Job& job, uintptr_t upload, uintptr_t search_memory) {
+    return as_tuples(job.upload->search_launches(pointer_to(upload), pointer_to(search_memory)));
+}
+
+nb::list launches(const Job& job, uintptr_t upload, uintptr_t scratch, uintptr_t out) {
+    return as_tuples(job.upload->launches(pointer_to(upload), pointer_to(scratch), pointer_to(out), job.mix));
 }
 
 void run_launch_on_host(int kernel, int blocks, const nb::bytes& arguments) {
@@ -150,6 +160,7 @@ void bind_job(nb::module_& module) {
         .def(nb::init<>())
         .def_rw("from_seek_points", &Counters::from_seek_points)
         .def_rw("without_seek_points", &Counters::without_seek_points)
+        .def_rw("searched_on_gpu", &Counters::searched_on_gpu)
         .def_rw("from_pillow", &Counters::from_pillow)
         .def_rw("bytes_read", &Counters::bytes_read)
         .def_rw("read_ns", &Counters::read_ns)
@@ -159,17 +170,19 @@ void bind_job(nb::module_& module) {
     nb::class_<Job>(module, "Job")
         .def("write_images", &write_images)
         .def("write_upload", &write_upload, "locations"_a, "address"_a, "upload_bytes"_a, "scratch_bytes"_a,
-             "resident"_a.none())
+             "resident"_a.none(), "redone_rows"_a)
         .def_prop_ro("done", [](const Job& job) { return job.done.load(); })
         .def("ids", [](const Job& job) { return as_bytes(job.ids); })
         .def("faults", &faults_by_row)
         .def("stale_rows", [](const Job& job) { return job.report.stale_rows; })
         .def("counters", [](const Job& job) { return job.report.counters; })
         .def("upload_bytes", [](const Job& job) { return job.upload->used(); })
+        .def("search_bytes", [](const Job& job) { return job.upload->search_bytes(); })
+        .def("search_launches", &search_launches)
         .def("launches", &launches);
     module.def("make_job", &make_job);
     module.def("run_on_host", &run_launch_on_host);
-    module.attr("THREADS_PER_BLOCK") = kThreads;
+    module.def("threads_per_block", [](int kernel) { return threads_per_block(KernelId(kernel)); });
 }
 
 void submit(Queue& queue, Job& job, bool is_urgent) {

@@ -1,8 +1,10 @@
 // Fuzzes a worker, the upload buffer and the GPU kernels' code, run on the host. The input is a JPEG file.
 //
-// A batch holds it four ways: indexed, not indexed, with forged seek points, and damaged after indexing. The image is
-// stored as a record, with either version of seek entry, or after a lead as in a tar file. Nothing may go out of
-// bounds, and the kernels must give the first two rows the CPU's pixels, however the image is stored for each.
+// A batch holds it five ways: indexed, not indexed, with forged seek points, damaged after indexing, and damaged with
+// no index. The image is stored as a record, with either version of seek entry, or after a lead as in a tar file.
+// Nothing may go out of bounds, and the kernels must give the first two rows the CPU's pixels, however the image is
+// stored for each. Any seek points that the kernels find must be those that the CPU's walker finds.
+#include <algorithm>
 #include <cstring>
 #include <thread>
 
@@ -15,7 +17,7 @@
 namespace recio {
 namespace {
 
-enum Row { kIndexed, kWalked, kForged, kDamaged, kRows };
+enum Row { kIndexed, kWalked, kForged, kDamaged, kDamagedAndWalked, kRows };
 enum Storage { kRecord, kRecordWithVersion1Entry, kPlainWithLead, kStorages };
 
 constexpr int kMostPixels = 1 << 16;  // This keeps each run short.
@@ -115,7 +117,7 @@ public:
     }
 
     Location location(Row row) const {
-        const Buffer& stored = row == kDamaged ? damaged_ : stored_;
+        const Buffer& stored = row == kDamaged || row == kDamagedAndWalked ? damaged_ : stored_;
         const Buffer& entry = row == kForged ? forged_entry_ : entry_;
         Location location;
         location.image = extent_of(stored.data(), stored.size(), Packing::record);
@@ -126,7 +128,8 @@ public:
             location.label = extent_of(&kLabel, sizeof kLabel, Packing::int64_values);
         }
         const Packing entry_packing = storage_ == kRecordWithVersion1Entry ? Packing::version1_entry : Packing::plain;
-        if (row != kWalked) location.entry = extent_of(entry.data(), entry.size(), entry_packing);
+        if (row != kWalked && row != kDamagedAndWalked)
+            location.entry = extent_of(entry.data(), entry.size(), entry_packing);
         return location;
     }
 
@@ -214,8 +217,36 @@ void run_on_cpu(Engine& engine, TestBatch& batch) {
     engine.run(batch.job);
 }
 
+// Returns whether the kernels may leave a sound scan to the host: it is long enough to use up the search's turns,
+// or it has very many fill bytes.
+bool may_give_up(Bytes scan) {
+    const uint8_t* end = scan.data + scan.size;
+    return scan.size > kLeastTurns * kChunkBytes || std::search_n(scan.data, end, kChunkBytes, 0xFF) != end;
+}
+
+// Runs the search for seek points on the device's copy of an upload buffer, and compares it with the CPU's walker.
+void run_search(const UploadBuffer& upload, const JpegHeader& header, Buffer& device, int sample_count, Dice& dice) {
+    static Walker walker(*available_simd_ops()[0]);
+    Buffer search_memory(upload.search_bytes(), uint8_t(dice.bits()));
+    for (const Launch& launch : upload.search_launches(device.data(), search_memory.data())) run_on_host(launch);
+
+    for (int index = 0; index < sample_count; ++index) {
+        const Sample& sample = samples_of(device.data(), sample_count)[index];
+        if (!sample.search.rows) continue;
+        const Bytes scan{device.data() + sample.data, sample.data_end};
+        const SeekPoint* expected = walker.walk(header, scan, sample.search.rows);
+        if (failed_flags(device.data())[index % kRows]) {
+            REQUIRE(!expected || may_give_up(scan));
+            continue;
+        }
+        const size_t count = size_t(header.frame.segments_x) * sample.search.rows + 1;
+        REQUIRE(expected && std::memcmp(&device[sample.search.points], expected, count * sizeof(SeekPoint)) == 0);
+    }
+}
+
 // Every buffer has just the size that is in use, so that the sanitizer sees its end.
-void run_kernels(Engine& engine, TestBatch& batch, Dice& dice) {
+// Returns false if the search has given up on the sound image.
+bool run_kernels(Engine& engine, TestBatch& batch, const JpegHeader& header, Dice& dice) {
     Job& job = *batch.job;
     const bool is_resident = dice.toss();  // The kernels then read the stored bytes themselves, as with cache="gpu".
     if (is_resident) {
@@ -230,6 +261,10 @@ void run_kernels(Engine& engine, TestBatch& batch, Dice& dice) {
     REQUIRE(job.upload->used() <= host.size());
 
     Buffer device(host.begin(), host.begin() + job.upload->used());
+    REQUIRE(job.upload->search_bytes() <= UploadBuffer::most_search_bytes(host.size(), kRows));
+    run_search(*job.upload, header, device, sample_count, dice);
+    const bool has_given_up = failed_flags(device.data())[kWalked];
+
     const Sample* samples = samples_of(device.data(), sample_count);
     size_t workspace = 0;
     for (int index = 0; index < sample_count; ++index)
@@ -237,7 +272,8 @@ void run_kernels(Engine& engine, TestBatch& batch, Dice& dice) {
     Buffer scratch(least_scratch + workspace, uint8_t(dice.bits()));
     for (const Launch& launch : job.upload->launches(device.data(), scratch.data(), batch.pixels.data(), {}))
         run_on_host(launch);
-    REQUIRE(!failed_flags(device.data())[kIndexed] && !failed_flags(device.data())[kWalked]);
+    REQUIRE(!failed_flags(device.data())[kIndexed] && bool(failed_flags(device.data())[kWalked]) == has_given_up);
+    return !has_given_up;
 }
 
 // Checks what the worker says of the two undamaged rows. Returns false if the transforms have refused either.
@@ -270,7 +306,7 @@ void fuzz(Bytes image) {
     TestBatch on_cpu(image, entry, spec, key, dice);
     TestBatch by_kernels(image, entry, spec, key, dice);
     run_on_cpu(engine, on_cpu);
-    run_kernels(engine, by_kernels, dice);
+    if (!run_kernels(engine, by_kernels, header, dice)) return;
 
     if (!has_sound_rows(on_cpu)) return;
     REQUIRE(has_sound_rows(by_kernels));

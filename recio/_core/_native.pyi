@@ -161,8 +161,6 @@ def decode_jpeg(
 
 # The engine
 
-THREADS_PER_BLOCK: int
-
 class DType(Enum):
     float32 = ...
     float16 = ...
@@ -215,6 +213,7 @@ class DecodeSpec:
 class Counters:
     from_seek_points: int
     without_seek_points: int
+    searched_on_gpu: int
     from_pillow: int
     bytes_read: int
     read_ns: int
@@ -232,6 +231,7 @@ class Job:
         upload_bytes: int,
         scratch_bytes: int,
         resident: NDArray[np.uint64] | None,
+        redone_rows: list[int],
     ) -> None: ...
     @property
     def done(self) -> bool: ...
@@ -240,6 +240,10 @@ class Job:
     def stale_rows(self) -> list[int]: ...
     def counters(self) -> Counters: ...
     def upload_bytes(self) -> int: ...
+    def search_bytes(self) -> int: ...
+    def search_launches(self, upload: int, search_memory: int, /) -> list[tuple[int, int, bytes]]:
+        """Return the launches that find the missing seek points. They come before the others."""
+
     def launches(self, upload: int, scratch: int, out: int, /) -> list[tuple[int, int, bytes]]:
         """Return each launch's kernel, its number of blocks, and its argument."""
 
@@ -253,6 +257,8 @@ def make_job(
     /,
 ) -> Job: ...
 def least_scratch_bytes(images: int, /) -> int: ...
+def most_search_bytes(upload_bytes: int, rows: int, /) -> int: ...
+def threads_per_block(kernel: int, /) -> int: ...
 def run_on_host(kernel: int, blocks: int, arguments: bytes, /) -> None: ...
 
 class Queue:

@@ -10,6 +10,7 @@ from __future__ import annotations
 import math
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -54,6 +55,7 @@ class Job:
     labels: LeasedArray
     mix: Mix
     unmixed_labels: NDArray[np.float32] | None
+    redone_rows: list[int]  # The kernels failed on these rows in an earlier run of this batch.
 
     # These are set by `send`. The arrays are each view's images and then the labels, on the batch's device.
     errors: dict[int, BaseException] = field(default_factory=dict)
@@ -84,7 +86,13 @@ class Decoder(ABC):
         self._output_pool = memory.pool(self._host, self._output_bytes(batch_size))
 
     def submit(
-        self, workers: Workers, key: int, request: BatchRequest, resolved: Resolved, is_urgent: bool = False
+        self,
+        workers: Workers,
+        key: int,
+        request: BatchRequest,
+        resolved: Resolved,
+        is_urgent: bool = False,
+        redone_rows: Sequence[int] = (),
     ) -> Job:
         """An urgent job goes before all that are waiting."""
         spec = self.spec
@@ -101,7 +109,17 @@ class Decoder(ABC):
         native = _native.make_job(
             spec.native, self._reader.store.table, request.slots, key, mix[:5], label_address
         )
-        job = Job(request, key, resolved, native, self._output_pool.lease(), labels, mix, unmixed_labels)
+        job = Job(
+            request,
+            key,
+            resolved,
+            native,
+            self._output_pool.lease(),
+            labels,
+            mix,
+            unmixed_labels,
+            list(redone_rows),
+        )
         self._aim(job)
         workers.submit(native, (self._reader, resolved, job.output, labels, unmixed_labels), is_urgent)
         return job

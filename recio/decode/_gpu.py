@@ -2,10 +2,14 @@
 
 Copies run on one stream and kernels on another, so a batch crosses PCIe while the one before it is decoded.
 All batches share one block of scratch memory, which is safe because they share the kernels' stream.
+
+Of an image that has no seek points, the workers copy the whole scan, and kernels search it for the points first.
+A search spends much of its time on a few threads. So it has its own memory and stream, and runs beside other batches.
 """
 
 from __future__ import annotations
 
+import itertools
 import threading
 import time
 from pathlib import Path
@@ -30,6 +34,7 @@ from recio.storage._resident import ResidentFiles
 SOURCE = Path(__file__).with_name("kernels") / "decode.cu"
 # These are in the order of `KernelId` in native/decode/engine/upload_buffer.hpp.
 KERNELS = (
+    *("guess_chunks", "join_chunks", "write_points"),
     *("prepare", "decode_segments", "convert_color"),
     *("count_levels", "build_tables", "run_resamples", "run_effects", "mix_images"),
 )
@@ -37,6 +42,7 @@ KERNELS = (
 # A batch that needs more than this is decoded in several waves, and an image that needs more is decoded by the CPU.
 WORKSPACE_BYTES = 256 << 20
 
+_SEARCH_STREAMS = 2
 _MOST_COMPRESSED_BYTES = 128 << 20
 _SPARE_UPLOAD_BYTES = 4 << 20
 _DESCRIPTION_BYTES = 4096  # This is about what one view of an image takes in an upload, besides its rows.
@@ -64,11 +70,16 @@ class GpuDecoder(Decoder):
         self._scratch = self._memory.lease(
             self._device, scratch_bytes(destination.batch_size * len(spec.sizes))
         )
+        batch_size = destination.batch_size
+        self._search_bytes = _native.most_search_bytes(self._output_bytes(batch_size), batch_size)
         self._load_kernels()
 
     def _load_kernels(self) -> None:
         self._lock = threading.Lock()  # Two passes may run on two threads.
         self._stream = side_stream(self._device.ordinal)
+        self._search_streams = itertools.cycle(
+            [side_stream(self._device.ordinal) for _ in range(_SEARCH_STREAMS)]
+        )
         with activate(self._device.ordinal):
             self._kernels = kernels(SOURCE, KERNELS)
 
@@ -82,7 +93,7 @@ class GpuDecoder(Decoder):
         locations = job.resolved.locations
         resident = self._resident.place(locations) if self._resident else None
         job.native.write_upload(
-            locations, job.output.address, job.output.nbytes, self._scratch.nbytes, resident
+            locations, job.output.address, job.output.nbytes, self._scratch.nbytes, resident, job.redone_rows
         )
 
     def _start_delivery(self, job: Job) -> tuple[Lease, LeasedArray]:
@@ -97,16 +108,22 @@ class GpuDecoder(Decoder):
         uploaded = self._memory.lease(self._device, upload.nbytes)
         ordinal = self._device.ordinal
         copies = self._memory.copy_stream(ordinal)
+        search_memory = (
+            self._memory.lease(self._device, self._search_bytes) if job.native.search_bytes() else None
+        )
         with self._lock, activate(ordinal):
             copy_async(uploaded.address, upload.address, job.native.upload_bytes(), copies)
-            self._stream.wait_event(record_event(ordinal, copies.ptr))
-            for number, blocks, arguments in job.native.launches(
-                uploaded.address, self._scratch.address, images.address
-            ):
-                by_value = np.frombuffer(arguments, f"V{len(arguments)}")
-                self._kernels[number](
-                    (blocks,), (_native.THREADS_PER_BLOCK,), (by_value,), stream=self._stream
-                )
+            has_points = record_event(ordinal, copies.ptr)
+            if search_memory is not None:
+                stream = next(self._search_streams)
+                stream.wait_event(has_points)
+                self._run(job.native.search_launches(uploaded.address, search_memory.address), stream)
+                has_points = record_event(ordinal, stream.ptr)
+                search_memory.keep_until(has_points)
+            self._stream.wait_event(has_points)
+            self._run(
+                job.native.launches(uploaded.address, self._scratch.address, images.address), self._stream
+            )
             copy_async(upload.address, uploaded.address, _failure_flags(job).nbytes, self._stream)
             ready = record_event(ordinal, self._stream.ptr)
             self._scratch.keep_only_until(ready)
@@ -114,8 +131,17 @@ class GpuDecoder(Decoder):
             lease.keep_until(ready)
         return ready
 
+    def _run(self, launches: list[tuple[int, int, bytes]], stream: Any) -> None:
+        for number, blocks, arguments in launches:
+            by_value = np.frombuffer(arguments, f"V{len(arguments)}")
+            threads = _native.threads_per_block(number)
+            self._kernels[number]((blocks,), (threads,), (by_value,), stream=stream)
+
     def finish(self, workers: Workers, job: Job) -> Job:
-        """A row whose seek points did not fit its data is run again without them. The others get the same pixels."""
+        """If the kernels fail on some rows, the batch is run again, and the workers walk those rows' scans.
+
+        That gives those rows the CPU's pixels or errors, and the others the same pixels as before.
+        """
         stale_rows: list[int] = []
         while True:
             self.send(workers, job)
@@ -123,18 +149,32 @@ class GpuDecoder(Decoder):
                 start = time.perf_counter()
                 job.ready.synchronize()
                 self._meter.gpu_wait_seconds += time.perf_counter() - start
-            entry_sizes = job.resolved.locations["size"][:, ENTRY]
             failed = np.flatnonzero(_failure_flags(job).on_host())
             if not len(failed):
                 job.stale_rows = stale_rows + job.stale_rows
                 return job
-            if not entry_sizes[failed].any():
+            if np.isin(failed, job.redone_rows).all():
                 raise RuntimeError("the GPU could not decode seek points that the CPU has just found")
-            stale_rows += failed.tolist()
+            entry_sizes = job.resolved.locations["size"][:, ENTRY]
+            stale_rows += failed[entry_sizes[failed] > 0].tolist()
             entry_sizes[failed] = 0
-            job = self.submit(workers, job.key, job.request, job.resolved, is_urgent=True)
+            self._count_redo(job)
+            redone_rows = job.redone_rows + failed.tolist()
+            job = self.submit(
+                workers, job.key, job.request, job.resolved, is_urgent=True, redone_rows=redone_rows
+            )
+
+    def _count_redo(self, job: Job) -> None:
+        """The next run counts the batch's images again. The time and the bytes of this one stay counted."""
+        self._meter.redone_batches += 1
+        totals = self._meter.workers
+        counted = job.native.counters()
+        totals.from_seek_points -= counted.from_seek_points
+        totals.without_seek_points -= counted.without_seek_points
+        totals.searched_on_gpu -= counted.searched_on_gpu
+        totals.from_pillow -= counted.from_pillow
 
 
 def _failure_flags(job: Job) -> LeasedArray:
-    """An upload starts with a flag for each row, which the kernels set if a segment ends in the wrong state."""
+    """An upload starts with a flag for each row, which the kernels set if its seek points are wrong or not found."""
     return LeasedArray(job.output, (len(job.request.indices),), "int32")

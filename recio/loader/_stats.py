@@ -10,7 +10,7 @@ from recio.loader._engine import Engine
 from recio.storage._page_cache import CACHED_NS_PER_BYTE, CACHED_NS_PER_SAMPLE
 
 _NEGLIGIBLE_WAIT = 0.05  # This is a share of the elapsed time.
-_NOTABLE_SHARE = 0.1  # This is a share of the images.
+_NOTABLE_SHARE = 0.1  # This is a share of the images or of the batches.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -27,7 +27,10 @@ class Stats:
         bytes_read: The bytes that the threads have read.
         from_seek_points: The JPEGs that were decoded from the points in a seek file.
         without_seek_points: The JPEGs whose points had to be found first.
+        searched_on_gpu: Those of them whose points the GPU found. The threads found the others'.
         from_pillow: The images that Pillow decoded.
+        redone_batches: The batches that were decoded again, because the GPU left one of their images to the CPU.
+            That happens to a damaged JPEG, to stale seek points, and to a stream that the GPU cannot follow.
         skipped: The indices of the bad samples that were skipped.
         bottleneck: "storage", "decoding", "copy" or "consumer".
         advice: What to change.
@@ -42,7 +45,9 @@ class Stats:
     bytes_read: int
     from_seek_points: int
     without_seek_points: int
+    searched_on_gpu: int
     from_pillow: int
+    redone_batches: int
     skipped: tuple[int, ...]
     bottleneck: str
     advice: str
@@ -93,7 +98,9 @@ def report(
         bytes_read=meter.workers.bytes_read,
         from_seek_points=meter.workers.from_seek_points,
         without_seek_points=meter.workers.without_seek_points,
+        searched_on_gpu=meter.workers.searched_on_gpu,
         from_pillow=meter.workers.from_pillow,
+        redone_batches=meter.redone_batches,
         skipped=tuple(sorted(skipped)),
         bottleneck=bottleneck,
         advice=advice,
@@ -114,6 +121,8 @@ def _diagnose(meter: Meter, keeps_up: bool, copy_wait_seconds: float, could_use_
             "storage",
             'Batches wait for downloads. Use shuffle="blocks" and cache="disk", or a closer store.',
         )
+    if meter.redone_batches > _NOTABLE_SHARE * meter.batches:
+        return "decoding", "Many batches are decoded twice: run `recio index`, and remove any damaged images."
     if copy_wait_seconds > decode_wait_seconds:
         return "copy", 'Copy fewer bytes: decode="gpu", or dtype="uint8" or "float16".'
     if meter.gpu_wait_seconds > meter.worker_wait_seconds:

@@ -2,6 +2,7 @@
 
 rates     images/s and host CPU time, for each job
 peers     nvJPEG's hardware engines, torchvision's CUDA decoder and a DataLoader, on the photo job
+search    the photo job with no seek file, from a .rec file, a tar file and a folder, against nvJPEG's engines
 stages    where one batch's time goes, and the loader's GPU memory
 start     the time to the first batch, and an epoch that is not in the page cache
 training  ResNets on the loader, against a constant batch
@@ -12,6 +13,7 @@ from __future__ import annotations
 import os
 import subprocess
 import sys
+import tarfile
 import tempfile
 import time
 import warnings
@@ -61,8 +63,44 @@ def rates(paths: dict[str, Path], seconds: float) -> None:
     ]:
         with loader(job, paths[job], threads, **options) as batches:
             report(f"recio, {job} job, {threads} threads {options or ''}", epochs(batches, wait), seconds)
-    with loader("photo", without_seek(paths["photo"]), 16) as batches:
-        report("recio, photo job, 16 threads, no seek file", epochs(batches, wait), seconds)
+
+
+def unpacked(path: Path) -> tuple[Path, Path]:
+    """Return a folder and a tar file that hold the images of a .rec file, and make them if need be."""
+    folder = path.with_name(f"{path.stem}-folder")
+    archive = path.with_name(f"{path.stem}-archive.tar")
+    if not archive.exists():
+        records = recio.RecordFile(path)
+        with tarfile.open(archive, "w", format=tarfile.USTAR_FORMAT) as tar:
+            for index in range(len(records)):
+                file = folder / f"{index % 100:02}" / f"{index}.jpg"
+                file.parent.mkdir(parents=True, exist_ok=True)
+                file.write_bytes(records[index].data)
+                tar.add(file, file.name)
+    return folder, archive
+
+
+def search(paths: dict[str, Path], seconds: float) -> None:
+    records = recio.RecordFile(paths["photo"])
+    images = [records[index * 7].data for index in range(256)]
+    hardware = max(nvjpeg.hardware_rate(images, threads, seconds)[0] for threads in (4, 7))
+    print(f"{'nvJPEG hardware, decode only':40}{hardware:10,.0f} images/s")
+    bare = without_seek(paths["photo"])
+    folder, archive = unpacked(paths["photo"])
+    for name, path, threads in [
+        (".rec with a seek file", paths["photo"], 6),
+        (".rec", bare, 2),
+        (".rec", bare, 6),
+        ("tar file", archive, 6),
+        ("folder", folder, 6),
+    ]:
+        with loader("photo", path, threads) as batches, closing(epochs(batches, wait)) as sizes:
+            rate, cpu = measure(sizes, seconds)
+            redone = batches.stats().redone_batches
+        print(
+            f"{f'recio, {name}, {threads} threads':40}{rate:10,.0f} images/s{rate / hardware:6.1f}x"
+            f"{cpu:8.1f} CPU s/million, {redone} batches redone"
+        )
 
 
 def others(paths: dict[str, Path], seconds: float) -> None:
@@ -89,9 +127,11 @@ def others(paths: dict[str, Path], seconds: float) -> None:
 
 
 def stages(paths: dict[str, Path], seconds: float) -> None:
-    for job in JOBS:
+    cases = [(f"{job} job", job, paths[job]) for job in JOBS]
+    cases.append(("photo job with no seek file", "photo", without_seek(paths["photo"])))
+    for name, job, path in cases:
         free = least_free = torch.cuda.mem_get_info()[0]
-        with loader(job, paths[job], 5) as batches:
+        with loader(job, path, 5) as batches:
             for _ in range(3):
                 for _ in batches:
                     pass
@@ -99,7 +139,7 @@ def stages(paths: dict[str, Path], seconds: float) -> None:
             stats = batches.stats()
             with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
                 count = sum(1 for _ in batches)
-        print(f"{job} job: {(free - least_free) / 1e6:,.0f} MB of GPU memory; ms per batch of {BATCH[job]}:")
+        print(f"{name}: {(free - least_free) / 1e6:,.0f} MB of GPU memory; ms per batch of {BATCH[job]}:")
         print(f"  {'read, summed over threads':40}{stats.read_seconds / stats.batches * 1e3:8.3f}")
         print(
             f"  {'parse and plan, summed over threads':40}{stats.decode_seconds / stats.batches * 1e3:8.3f}"
@@ -195,7 +235,14 @@ def training(paths: dict[str, Path], seconds: float) -> None:
             print(f"{name}, {source}: {rate:,.0f} images/s, {rate / constant:.1%}")
 
 
-PARTS = {"rates": rates, "peers": others, "stages": stages, "start": start, "training": training}
+PARTS = {
+    "rates": rates,
+    "peers": others,
+    "search": search,
+    "stages": stages,
+    "start": start,
+    "training": training,
+}
 
 
 def main() -> None:

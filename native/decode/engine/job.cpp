@@ -15,6 +15,7 @@ constexpr int kMostRowsInClaim = 16;
 void Counters::add(const Counters& other) {
     from_seek_points += other.from_seek_points;
     without_seek_points += other.without_seek_points;
+    searched_on_gpu += other.searched_on_gpu;
     from_pillow += other.from_pillow;
     bytes_read += other.bytes_read;
     read_ns += other.read_ns;

@@ -49,6 +49,7 @@ struct DecodeSpec {
 struct Counters {
     uint64_t from_seek_points = 0;
     uint64_t without_seek_points = 0;
+    uint64_t searched_on_gpu = 0;  // These are among those without seek points.
     uint64_t from_pillow = 0;
     uint64_t bytes_read = 0;
     uint64_t read_ns = 0;
@@ -83,6 +84,8 @@ struct Job : std::enable_shared_from_this<Job> {
     std::unique_ptr<UploadBuffer> upload;
     // If the data is in GPU memory, this has the address there of each row's image extent.
     std::vector<uint64_t> resident;
+    // The kernels have failed on these rows before, so the workers find their seek points.
+    std::vector<int> redone_rows;
 
     // Each worker writes its own rows of these.
     uint8_t* labels = nullptr;

@@ -68,10 +68,14 @@ std::vector<DevicePass> lay_out_workspace(Sample& sample, const std::vector<Pass
     return passes;
 }
 
-// Returns the first of the seek points that the sample needs for one of its rows of MCUs.
-const SeekPoint* points_of_row(const StagedJpeg& jpeg, const Sample& sample, int row) {
+// Returns the number, among all of the image's seek points, of the first one that a row of the sample's MCUs needs.
+size_t first_point_of_row(const Sample& sample, int row) {
     const Frame& frame = sample.frame;
-    return jpeg.points + size_t(sample.mcus.y + row) * frame.segments_x + sample.mcus.x / frame.segment_mcus;
+    return size_t(sample.mcus.y + row) * frame.segments_x + sample.mcus.x / frame.segment_mcus;
+}
+
+const SeekPoint* points_of_row(const StagedJpeg& jpeg, const Sample& sample, int row) {
+    return jpeg.points + first_point_of_row(sample, row);
 }
 
 // Chooses the bytes of the scan to upload: those of the sample's rows of MCUs, or else all of them.
@@ -82,6 +86,54 @@ void choose_scan_bytes(Sample& sample, const StagedJpeg& jpeg, bool whole_scan) 
     sample.data_end = (point_position(last) + 7) / 8 + 1;  // One more byte tells a last 0xFF from a marker.
 }
 
+// Returns how many seek points need room beside the sample.
+size_t points_to_hold(const Sample& sample, const StagedJpeg& jpeg) {
+    if (jpeg.points) return size_t(sample.segments_x + 1) * sample.mcus.height;
+    return sample.search.rows ? size_t(sample.frame.segments_x) * sample.search.rows + 1 : 0;
+}
+
+// Tells the sample where its seek points are. `offset` is that of their room in `upload`.
+void place_points(Sample& sample, StagedJpeg& jpeg, uint8_t* upload, size_t offset) {
+    if (!jpeg.points) {
+        if (sample.search.rows) {
+            sample.search.points = offset;
+            jpeg.found_points = offset;
+        }
+        sample.points = jpeg.found_points + first_point_of_row(sample, 0) * sizeof(SeekPoint);
+        sample.point_stride = sample.frame.segments_x;
+        return;
+    }
+    sample.points = offset;
+    sample.point_stride = sample.segments_x + 1;
+    SeekPoint* points = reinterpret_cast<SeekPoint*>(upload + offset);
+    for (int y = 0; y < sample.mcus.height; ++y)
+        std::copy_n(points_of_row(jpeg, sample, y), sample.point_stride, points + size_t(y) * sample.point_stride);
+}
+
+bool components_share_codes(const JpegHeader& header, int first, int second) {
+    const auto are_same = [&](const uint8_t* indices) {
+        const HuffmanTable* tables = header.huffman.tables;
+        return std::memcmp(&tables[indices[first]], &tables[indices[second]], sizeof(HuffmanTable)) == 0;
+    };
+    return are_same(header.frame.dc_table) && are_same(header.frame.ac_table);
+}
+
+template <void (*Kernel)(const Batch&, int block, int thread)>
+void run_threads(const Batch& batch, int block) {
+    for (int thread = 0; thread < kThreads; ++thread) Kernel(batch, block, thread);
+}
+
+template <typename Shared, void (*Kernel)(const Batch&, int block, Shared&)>
+void run_block(const Batch& batch, int block) {
+    Shared shared;
+    Kernel(batch, block, shared);
+}
+
+void decode_one_segment(const Batch& batch, int block, int thread) {
+    int16_t coefficients[64];
+    decode_segments<1>(batch, block, thread, coefficients);
+}
+
 size_t quant_bytes(const JpegHeader& header) { return header.frame.components * sizeof header.quant[0]; }
 
 bool has_tables(const JpegHeader& header, const Tables& tables) {
@@ -90,6 +142,14 @@ bool has_tables(const JpegHeader& header, const Tables& tables) {
 }
 
 }  // namespace
+
+bool suits_search(const JpegHeader& header, size_t scan_size) {
+    const Frame& frame = header.frame;
+    // The walker refuses a scan that is too short for its MCUs, even if the wanted rows are there.
+    if (scan_size > kMaxScanBytes || size_t(frame.mcus_x) * frame.mcus_y > 4 * scan_size) return false;
+    // If all blocks have the same codes, a walk that is wrong about which one starts an MCU never finds out.
+    return frame.components == 1 || !components_share_codes(header, 0, 1) || !components_share_codes(header, 0, 2);
+}
 
 size_t view_offset(const std::vector<Format>& formats, size_t view, int rows) {
     size_t offset = 0;
@@ -102,6 +162,10 @@ size_t UploadBuffer::least_capacity(int rows, const std::vector<Format>& formats
     size_t size = descriptor_bytes(rows * int(formats.size()));
     for (const Format& format : formats) size += rows * finished_pixel_bytes(format);
     return size;
+}
+
+size_t UploadBuffer::most_search_bytes(size_t capacity, int rows) {
+    return (capacity / kChunkBytes + rows) * kSearchBytesPerChunk;
 }
 
 UploadBuffer::UploadBuffer(uint8_t* memory, size_t capacity, int rows, std::vector<Format> formats, size_t scratch_size)
@@ -143,8 +207,15 @@ bool UploadBuffer::add_jpeg(int view, int row, StagedJpeg& jpeg, const Plan& pla
     sample.mcus = mcus_under(frame, stored_window(sample.window, frame.width, frame.height, jpeg.orientation));
     sample.segments_x = ceil_div(sample.mcus.width, frame.segment_mcus);
     set_erasures(sample, plan.erasures);
+    const bool has_several_views = formats_.size() > 1;  // They share one copy of the whole scan, and one search.
+    if (jpeg.points) {
+        choose_scan_bytes(sample, jpeg, has_several_views);
+    } else {
+        sample.data_end = uint32_t(jpeg.scan_size);
+        if (!jpeg.found_points)
+            sample.search.rows = has_several_views ? frame.mcus_y : sample.mcus.y + sample.mcus.height;
+    }
     const std::vector<DevicePass> passes = lay_out_workspace(sample, plan.passes());
-    choose_scan_bytes(sample, jpeg, formats_.size() > 1);  // Several views share one copy of the whole scan.
     if (sample.data_begin >= sample.data_end || sample.data_end > jpeg.scan_size) return false;
     if (sample.workspace_size > workspace_limit_) return false;
 
@@ -152,12 +223,12 @@ bool UploadBuffer::add_jpeg(int view, int row, StagedJpeg& jpeg, const Plan& pla
     // An owner's look-up tables are built in its own wave, so only a later sample can share them.
     const bool shares_tables = recent.owner >= 0 && recent.owner < index && has_tables(header, recent.tables);
     const bool needs_data = !jpeg.cached_scan && !jpeg.data;
-    const int points_per_row = sample.segments_x + 1;
     const size_t table_bytes = shares_tables ? 0 : round_up(offsetof(Tables, huffman) + used_size(header.huffman), 8);
     const size_t pass_bytes = passes.size() * sizeof(DevicePass);
-    const size_t point_bytes = size_t(points_per_row) * sample.mcus.height * sizeof(SeekPoint);
+    const size_t point_bytes = points_to_hold(sample, jpeg) * sizeof(SeekPoint);
     const size_t head_bytes = aligned(table_bytes + pass_bytes + point_bytes);
-    const size_t data_bytes = needs_data ? aligned(sample.data_end - sample.data_begin) : 0;
+    const size_t guard_bytes = sample.search.rows ? sizeof kScanGuard : 0;
+    const size_t data_bytes = needs_data ? aligned(sample.data_end - sample.data_begin + guard_bytes) : 0;
     size_t offset;
     if (!take_room(view, head_bytes + data_bytes, offset)) return false;
 
@@ -174,15 +245,13 @@ bool UploadBuffer::add_jpeg(int view, int row, StagedJpeg& jpeg, const Plan& pla
     sample.passes = offset + table_bytes;
     std::memcpy(memory_ + sample.passes, passes.data(), pass_bytes);
 
-    sample.points = sample.passes + pass_bytes;
-    SeekPoint* points = reinterpret_cast<SeekPoint*>(memory_ + sample.points);
-    for (int y = 0; y < sample.mcus.height; ++y)
-        std::copy_n(points_of_row(jpeg, sample, y), points_per_row, points + size_t(y) * points_per_row);
+    place_points(sample, jpeg, memory_, sample.passes + pass_bytes);
 
     if (needs_data) {
         jpeg.data = memory_ + offset + head_bytes;
         jpeg.begin = sample.data_begin;
         jpeg.end = sample.data_end;
+        std::copy_n(kScanGuard, guard_bytes, jpeg.data + (jpeg.end - jpeg.begin));
     }
     sample.data = jpeg.data ? jpeg.data - memory_ : 0;
     sample.cached = jpeg.cached_scan ? jpeg.cached_scan + sample.data_begin : 0;
@@ -207,6 +276,8 @@ void UploadBuffer::add_nothing(int row) {
 void UploadBuffer::seal() {
     uint32_t* segments = first_segments(memory_, count_);
     uint32_t* tiles = first_tiles(memory_, count_);
+    uint32_t* spans = first_spans(memory_, count_);
+    spans[0] = 0;
     segments[0] = 0;
     tiles[0] = 0;
     size_t wave_bytes = 0;
@@ -219,6 +290,10 @@ void UploadBuffer::seal() {
         }
         sample.workspace = wave_bytes;
         wave_bytes += sample.workspace_size;
+        const int chunks = sample.search.rows ? chunk_count(sample.data_end) : 0;
+        sample.search.chunks = search_bytes_;
+        search_bytes_ += size_t(chunks) * kSearchBytesPerChunk;
+        spans[index + 1] = spans[index] + ceil_div(chunks, kThreads);
         segments[index + 1] = segments[index] + sample.segments_x * sample.mcus.height;
         tiles[index + 1] = tiles[index] + ceil_div(sample.window.width * sample.window.height, kTilePixels);
 
@@ -228,6 +303,18 @@ void UploadBuffer::seal() {
         wave.rounds.levels |= sample.rounds.levels;
         wave.rounds.effects |= sample.rounds.effects;
     }
+}
+
+std::vector<Launch> UploadBuffer::search_launches(uint8_t* upload, uint8_t* search_memory) const {
+    const int spans = int(first_spans(memory_, count_)[count_]);
+    if (!spans) return {};
+    Batch batch{};
+    batch.upload = upload;
+    batch.scratch = search_memory;
+    batch.rows = rows_;
+    batch.count = count_;
+    batch.last = count_;
+    return {{kGuessChunks, spans, batch}, {kJoinChunks, count_, batch}, {kWritePoints, spans, batch}};
 }
 
 std::vector<Launch> UploadBuffer::launches(uint8_t* upload, uint8_t* scratch, uint8_t* out, const Mix& mix) const {
@@ -274,16 +361,22 @@ std::vector<Launch> UploadBuffer::launches(uint8_t* upload, uint8_t* scratch, ui
 }
 
 void run_on_host(const Launch& launch) {
-    const auto decode = [](const Batch& batch, int block, int thread) {
-        int16_t coefficients[64];
-        decode_segments<1>(batch, block, thread, coefficients);
-    };
     // These are in the order of KernelId.
-    using Kernel = void (*)(const Batch&, int block, int thread);
-    const Kernel kernels[] = {prepare,      decode,          convert_color,  count_levels,
-                              build_tables, run_pass<false>, run_pass<true>, mix_images};
-    for (int block = 0; block < launch.blocks; ++block)
-        for (int thread = 0; thread < kThreads; ++thread) kernels[launch.kernel](launch.batch, block, thread);
+    using BlockRunner = void (*)(const Batch&, int block);
+    const BlockRunner runners[] = {
+        run_block<HopTables, guess_chunks>,
+        run_block<Joining, join_chunks>,
+        run_block<HopTables, write_points>,
+        run_threads<prepare>,
+        run_threads<decode_one_segment>,
+        run_threads<convert_color>,
+        run_threads<count_levels>,
+        run_threads<build_tables>,
+        run_threads<run_pass<false>>,
+        run_threads<run_pass<true>>,
+        run_threads<mix_images>,
+    };
+    for (int block = 0; block < launch.blocks; ++block) runners[launch.kernel](launch.batch, block);
 }
 
 }  // namespace recio

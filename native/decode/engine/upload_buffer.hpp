@@ -12,6 +12,9 @@ namespace recio {
 
 // recio/decode/_gpu.py lists the kernels' names in this order.
 enum KernelId : int {
+    kGuessChunks,
+    kJoinChunks,
+    kWritePoints,
     kPrepare,
     kDecodeSegments,
     kConvertColor,
@@ -21,6 +24,8 @@ enum KernelId : int {
     kRunEffects,
     kMixImages
 };
+
+inline int threads_per_block(KernelId kernel) { return kernel == kJoinChunks ? kJoinThreads : kThreads; }
 
 struct Launch {
     KernelId kernel;
@@ -35,7 +40,7 @@ size_t view_offset(const std::vector<Format>& formats, size_t view, int rows);
 struct StagedJpeg {
     const JpegHeader* header;
     size_t scan_size;
-    const SeekPoint* points;
+    const SeekPoint* points;  // If this is null, the kernels find them.
     Orientation orientation;
     Color color;
     uint64_t cached_scan;  // the scan's address on the device, or 0
@@ -44,7 +49,12 @@ struct StagedJpeg {
     uint8_t* data = nullptr;
     uint32_t begin = 0;
     uint32_t end = 0;
+    // Once a view has asked the kernels to find the points, this is where they will be in the upload buffer.
+    uint64_t found_points = 0;
 };
+
+// Returns whether the kernels should look for an image's seek points. If not, the host has to walk the scan.
+bool suits_search(const JpegHeader& header, size_t scan_size);
 
 // Workers fill different rows at once. There is always room for every sample as finished pixels, so a JPEG that
 // does not fit the buffer or the scratch memory is simply decoded by the CPU.
@@ -61,6 +71,8 @@ public:
 
     static size_t least_capacity(int rows, const std::vector<Format>& formats);
     static size_t least_scratch(int samples) { return size_t(samples) * kLookupSlotBytes; }
+    // Returns the most memory that the search can need for a buffer of this capacity.
+    static size_t most_search_bytes(size_t capacity, int rows);
 
     // Returns false if it does not fit. With several views, the points must cover the whole image.
     bool add_jpeg(int view, int row, StagedJpeg& jpeg, const Plan& plan, Recent& recent);
@@ -73,6 +85,10 @@ public:
     // Call this once, after the last row. It places the workspaces, in as many waves as the scratch memory needs.
     void seal();
     size_t used() const { return used_; }
+    // Returns the memory that the search for seek points needs, which is 0 if every sample has its points.
+    size_t search_bytes() const { return search_bytes_; }
+    // These come before the other launches. The addresses are the device's.
+    std::vector<Launch> search_launches(uint8_t* upload, uint8_t* search_memory) const;
     // The addresses are the device's: of its copy of this buffer, of its scratch memory, and of the batch.
     std::vector<Launch> launches(uint8_t* upload, uint8_t* scratch, uint8_t* out, const Mix& mix) const;
 
@@ -95,6 +111,7 @@ private:
     std::atomic<size_t> used_;
     std::atomic<int64_t> spare_;  // the bytes left beyond the finished pixels of the samples still to come
     std::vector<Wave> waves_;
+    size_t search_bytes_ = 0;
 };
 
 // Runs a launch on the CPU, thread by thread, with host addresses.

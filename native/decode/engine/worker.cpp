@@ -1,5 +1,6 @@
 #include "decode/engine/worker.hpp"
 
+#include <algorithm>
 #include <cstring>
 #include <utility>
 
@@ -11,6 +12,8 @@ namespace {
 
 // Up to this size, one read of the whole sample is cheaper than reading its header and its rows apart.
 constexpr size_t kSmallSample = 16 << 10;
+// Without a seek entry, the size of an image's header is unknown. Most end within this many bytes.
+constexpr size_t kUsualHeader = 8 << 10;
 
 // Turns what `work` may throw into a fault.
 template <typename Work>
@@ -79,6 +82,8 @@ Fault Worker::process(Job& job, int row) {
     const bool reads_in_part =
         job.upload && spec.views.size() == 1 && (reader_.stored_size() > kSmallSample || !job.resident.empty());
     if (reads_in_part && has_entry && entry_.has_points() && upload_window(job, row)) return {};
+    const bool is_large = reader_.stored_size() > kSmallSample;
+    if (reads_in_part && is_large && !location.entry.size && upload_scan(job, row)) return {};
 
     StoredSample sample;
     if (Fault fault = reader_.read(sample)) return fault;
@@ -109,16 +114,13 @@ Fault Worker::take_label(Job& job, int row, const StoredSample& sample) {
 
 // Returns how many views are done. The rest need the general decoder.
 size_t Worker::render_jpeg(Job& job, int row, const StoredSample& sample, const SeekPoint* stored_points) {
-    const Frame& frame = header_.frame;
     const Bytes scan = scan_of(sample.image, header_);
     const size_t views = job.spec->views.size();
     plan_jpeg(job, row, 0);
 
     const SeekPoint* points = stored_points;
-    if (!points) {
-        const Rect window = stored_window(renderer_.current_plan().window(), frame.width, frame.height, orientation_);
-        const Rect mcus = mcus_under(frame, window);
-        points = walker_.walk(header_, scan, views > 1 ? frame.mcus_y : mcus.y + mcus.height);
+    if (!points && !may_search(job, row, sample)) {
+        points = walk(job, scan);
         if (!points) return 0;
     }
 
@@ -128,7 +130,15 @@ size_t Worker::render_jpeg(Job& job, int row, const StoredSample& sample, const 
     bool is_copied = false;
     for (size_t view = 0; view < views; ++view) {
         if (view) plan_jpeg(job, row, view);
-        if (add_to_upload(job, row, view, jpeg)) {
+        bool is_added = add_to_upload(job, row, view, jpeg);
+        if (!is_added && !points) {
+            // The host needs the points after all. With them, the crop's rows may fit where the whole scan did not.
+            points = walk(job, scan);
+            if (!points) return view;
+            jpeg.points = points;
+            is_added = add_to_upload(job, row, view, jpeg);
+        }
+        if (is_added) {
             if (jpeg.data && !std::exchange(is_copied, true))
                 std::memcpy(jpeg.data, scan.data + jpeg.begin, jpeg.end - jpeg.begin);
         } else if (renderer_.open_jpeg(header_, scan, points, orientation_, is_decoded)) {
@@ -138,7 +148,42 @@ size_t Worker::render_jpeg(Job& job, int row, const StoredSample& sample, const 
         }
     }
     ++(stored_points ? report_.counters.from_seek_points : report_.counters.without_seek_points);
+    if (!points) ++report_.counters.searched_on_gpu;
     return views;
+}
+
+// Finds the seek points that the current plan needs, or all of them for several views. Returns null if it cannot.
+const SeekPoint* Worker::walk(const Job& job, Bytes scan) {
+    const Frame& frame = header_.frame;
+    const Rect window = stored_window(renderer_.current_plan().window(), frame.width, frame.height, orientation_);
+    const Rect mcus = mcus_under(frame, window);
+    return walker_.walk(header_, scan, job.spec->views.size() > 1 ? frame.mcus_y : mcus.y + mcus.height);
+}
+
+// Returns whether the kernels may find the seek points of the image whose header is in hand.
+bool Worker::may_search(const Job& job, int row, const StoredSample& sample) const {
+    const bool is_redone = std::find(job.redone_rows.begin(), job.redone_rows.end(), row) != job.redone_rows.end();
+    return job.upload && !is_redone && suits_search(header_, sample.image_size - header_.scan_offset);
+}
+
+// Reads the image's header, and then its scan straight into the upload buffer, for the kernels to find its seek points.
+// If anything is amiss it returns false, with nothing uploaded.
+bool Worker::upload_scan(Job& job, int row) {
+    StoredSample sample;
+    if (job.spec->color == kRgba || !reader_.read_start(kUsualHeader, sample)) return false;
+    if (take_label(job, row, sample) || !parse_header(sample.image, header_)) return false;
+    if (!may_search(job, row, sample)) return false;
+
+    plan_jpeg(job, row, 0);
+    StagedJpeg jpeg = jpeg_for_upload(job, sample, nullptr);
+    if (!add_to_upload(job, row, 0, jpeg)) return false;
+    const Bytes start = scan_of(sample.image, header_);
+    std::memcpy(jpeg.data, start.data, start.size);
+    if (!reader_.read_part(sample, sample.image.size, jpeg.end - start.size, jpeg.data + start.size))
+        job.upload->ask_for_redo(row);
+    ++report_.counters.without_seek_points;
+    ++report_.counters.searched_on_gpu;
+    return true;
 }
 
 // Reads only the image's header and the crop's rows. If anything is amiss it returns false, with nothing uploaded.

@@ -23,6 +23,9 @@ private:
     Fault take_label(Job& job, int row, const StoredSample& sample);
     size_t render_jpeg(Job& job, int row, const StoredSample& sample, const SeekPoint* stored_points);
     bool upload_window(Job& job, int row);
+    bool upload_scan(Job& job, int row);
+    bool may_search(const Job& job, int row, const StoredSample& sample) const;
+    const SeekPoint* walk(const Job& job, Bytes scan);
     bool add_to_upload(Job& job, int row, size_t view, StagedJpeg& jpeg);
     StagedJpeg jpeg_for_upload(const Job& job, const StoredSample& sample, const SeekPoint* points) const;
     uint64_t resident_scan(const Job& job, int row, const StoredSample& sample) const;

@@ -1,13 +1,17 @@
 // What the worker threads hand to the GPU. Each batch has one upload buffer, which is copied in one piece:
 //
-//   int32  failed[n]             the host or a kernel sets this if the row's seek points do not fit its data
+//   int32  failed[n]             the host or a kernel sets this if the row needs the host to walk its scan
 //   uint32 first_segment[n + 1]  running totals, from which a thread finds its sample
 //   uint32 first_tile[n + 1]     likewise
+//   uint32 first_span[n + 1]     likewise
 //   Sample samples[n]
 //   each sample's tables, passes, seek points and compressed rows, or else its finished pixels
 //
+// For an image that has no seek points, it holds the whole scan, and room for the points that the kernels find.
+//
 // The kernels also use scratch memory, which never leaves the GPU. It holds a slot of Huffman look-up tables
-// for each sample, and then the samples' workspaces.
+// for each sample, and then the samples' workspaces. The search for seek points has memory of its own instead,
+// so that it can run while another batch is decoded.
 #pragma once
 
 #include "effects.cuh"
@@ -17,7 +21,8 @@ namespace recio {
 
 constexpr int kDevicePasses = 64;  // the most in one plan: each takes a bit of Rounds
 constexpr int kDeviceLookupBits = 10;
-constexpr int kThreads = 128;      // in every block
+constexpr int kThreads = 128;  // in every block, except those of `join_chunks`
+constexpr int kJoinThreads = 512;
 constexpr int kTilePixels = 1024;  // the pixels that one block works on
 constexpr int kPrepareBlocks = 4;  // for each sample
 
@@ -46,6 +51,42 @@ struct Rounds {
 
 RECIO_SHARED bool in_round(uint64_t rounds, int round) { return rounds >> round & 1; }
 
+// To find its seek points, a scan is cut into chunks, one for each thread. A block's chunks are called a span.
+constexpr int kChunkBytes = 256;
+constexpr int kRunUpBytes = 128;  // The first guess at a chunk sets out this far before it.
+// These bytes follow such a scan. They make a marker that is never due, so that no reader needs to look for the end.
+constexpr uint8_t kScanGuard[] = {0xFF, 1, 1, 1};
+
+// Chunks whose guess was wrong are walked again in turns, in each of which a thread takes at most one. An image gets
+// this many turns, and some more for each of its spans. After that it is cheaper to have the host walk it.
+constexpr int kLeastTurns = 256;
+constexpr int kTurnsPerSpan = 2;
+
+RECIO_SHARED int chunk_count(uint32_t scan_size) { return ceil_div(scan_size, kChunkBytes); }
+
+// What a stretch of a scan adds to the decoder's state.
+struct Progress {
+    uint32_t markers;   // that begin in the chunks' own bytes
+    uint32_t restarts;  // the markers that the walk has passed
+    uint32_t mcus;      // since the last of those
+    int dc[3];          // likewise
+};
+
+struct Chunk {
+    uint32_t entry, exit;  // the positions of its first MCU, and of the one after its last
+    Progress progress;     // This is first the chunk's own, and in the end that of all chunks before it.
+    bool ends_scan;        // whether it has a marker that is not a restart
+};
+
+// The search for an image's seek points. It belongs to the image's first sample, and later views use its points.
+struct Search {
+    int rows;         // of MCUs to walk; 0 if there is no search
+    uint64_t points;  // where they go in the upload buffer, laid out as in a seek entry
+    uint64_t chunks;  // where its Chunks are in the search's memory; room for a list of their numbers follows
+};
+
+constexpr int kSearchBytesPerChunk = sizeof(Chunk) + sizeof(int);
+
 // One view of one row of the batch.
 struct Sample {
     enum Kind : int { kNothing, kJpeg, kPixels };
@@ -61,7 +102,9 @@ struct Sample {
     uint64_t cached;                // if not 0, the device address to read in place of `data`
     uint32_t data_begin, data_end;  // the bytes of the scan that are there
     uint64_t points;                // `mcus.height` rows of `segments_x + 1` seek points
+    int point_stride;               // from one of those rows to the next, in points
     int segments_x;
+    Search search;
     uint64_t tables;
     int table_owner;  // the sample in whose slot the look-up tables are built
 
@@ -79,7 +122,8 @@ struct Sample {
 
 constexpr int kLookupSlotBytes = (kMaxTables << kDeviceLookupBits) * sizeof(uint16_t);
 
-// The launch arguments that all kernels share. They work on samples `first` to `last` - 1, all of one view.
+// The launch arguments that all kernels share. They work on samples `first` to `last` - 1: all of one view,
+// except in the search, which takes the whole batch at once and has its own memory as `scratch`.
 struct Batch {
     uint8_t* upload;
     uint8_t* scratch;
@@ -98,8 +142,9 @@ RECIO_SHARED uint32_t* first_segments(uint8_t* upload, int count) {
     return reinterpret_cast<uint32_t*>(upload) + count;
 }
 RECIO_SHARED uint32_t* first_tiles(uint8_t* upload, int count) { return first_segments(upload, count) + count + 1; }
+RECIO_SHARED uint32_t* first_spans(uint8_t* upload, int count) { return first_tiles(upload, count) + count + 1; }
 RECIO_SHARED uint64_t samples_offset(int count) {
-    const uint64_t array_bytes = uint64_t(count) * 12 + 8;
+    const uint64_t array_bytes = uint64_t(count) * 16 + 12;
     return (array_bytes + 63) / 64 * 64;
 }
 RECIO_SHARED Sample* samples_of(uint8_t* upload, int count) {

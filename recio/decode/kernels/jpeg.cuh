@@ -51,6 +51,12 @@ RECIO_SHARED int find_code(const HuffmanTable& table, uint32_t bits, int shortes
 RECIO_SHARED int code_length(int code) { return code >> 8; }
 RECIO_SHARED int code_symbol(int code) { return code & 255; }
 
+// Returns the code at the top of the `width` `bits`, or 0 if there is none that short.
+RECIO_SHARED int find_short_code(const HuffmanTable& table, uint32_t bits, int width) {
+    const int code = find_code(table, uint16_t(bits << (16 - width)), 1);
+    return code_length(code) <= width ? code : 0;
+}
+
 // Returns the signed value that `size` magnitude bits stand for. The JPEG standard calls this EXTEND.
 RECIO_SHARED int extend(int bits, int size) { return 2 * bits < (1 << size) && size ? bits + 1 - (1 << size) : bits; }
 

@@ -133,8 +133,8 @@ RECIO_SHARED bool decode_segment(const Sample& sample, int segment, const uint8_
     const Frame& frame = sample.frame;
     const int row = segment / sample.segments_x;
     const int column = segment % sample.segments_x;
-    // Each row has one more point than it has segments.
-    const SeekPoint* points = reinterpret_cast<const SeekPoint*>(upload + sample.points) + segment + row;
+    const SeekPoint* points =
+        reinterpret_cast<const SeekPoint*>(upload + sample.points) + row * sample.point_stride + column;
     const SeekPoint start = points[0];
     const SeekPoint finish = points[1];
     const uint32_t first_byte = point_position(start) >> 3;
