@@ -13,6 +13,7 @@
 #include "bindings/instruction_sets.hpp"
 #include "bindings/module.hpp"
 #include "bindings/python_interpreter.hpp"
+#include "decode/engine/index_run.hpp"
 #include "decode/engine/worker.hpp"
 
 namespace recio {
@@ -185,6 +186,18 @@ void bind_job(nb::module_& module) {
     module.def("threads_per_block", [](int kernel) { return threads_per_block(KernelId(kernel)); });
 }
 
+void bind_index_run(nb::module_& module) {
+    nb::class_<IndexRun>(module, "IndexRun")
+        .def_prop_ro("address", [](IndexRun& run) { return reinterpret_cast<uintptr_t>(run.buffer().data()); })
+        .def_prop_ro("nbytes", [](IndexRun& run) { return run.buffer().size(); })
+        .def_prop_ro("points_offset", &IndexRun::points_offset)
+        .def_prop_ro("rows", &IndexRun::rows)
+        .def_prop_ro("search_bytes", &IndexRun::search_bytes)
+        .def("launches", [](IndexRun& run, uintptr_t upload, uintptr_t search_memory) {
+            return as_tuples(run.launches(pointer_to(upload), pointer_to(search_memory)));
+        });
+}
+
 void submit(Queue& queue, Job& job, bool is_urgent) {
     if (job.images.empty() && !job.upload) throw nb::value_error("the job has nowhere to write");
     queue.submit(job.shared_from_this(), is_urgent);
@@ -204,6 +217,7 @@ void serve(Queue& queue, const SharedSpec& shared, nb::object callbacks) {
 void bind_engine(nb::module_& module) {
     bind_spec(module);
     bind_job(module);
+    bind_index_run(module);
     nb::class_<Queue>(module, "Queue")
         .def(nb::init<int>())
         .def("submit", &submit)

@@ -5,7 +5,7 @@
 
 #include "bindings/instruction_sets.hpp"
 #include "bindings/module.hpp"
-#include "decode/engine/seek_entry.hpp"
+#include "decode/engine/index_run.hpp"
 #include "decode/single.hpp"
 #include "sources/image_size.hpp"
 #include "storage/crc32c.hpp"
@@ -33,7 +33,8 @@ nb::bytes seek_entry(const nb::bytes& image, std::optional<std::string> instruct
     return as_bytes(entry);
 }
 
-nb::tuple index_samples(const FileTable& files, nb::handle location_array) {
+// Unless it is None, `search` is called with an IndexRun, on which it must run the kernels.
+nb::tuple index_samples(const FileTable& files, nb::handle location_array, nb::handle search) {
     const Locations locations(location_array);
     std::vector<uint8_t> entries;
     std::vector<uint32_t> entry_sizes;
@@ -41,21 +42,29 @@ nb::tuple index_samples(const FileTable& files, nb::handle location_array) {
     std::vector<uint32_t> image_bytes;
     std::vector<uint32_t> header_checksums;
     std::vector<Fault> faults;
+    Walker walker(simd_ops_named());
+    IndexRun run(walker, int(locations.size()), !search.is_none());
     without_gil([&] {
-        Walker walker(simd_ops_named());
         SampleReader reader;
         for (const Location& location : locations) {
             StoredSample sample;
             Fault fault = reader.open(files, location);
             if (!fault) fault = reader.read(sample);
-            const size_t entry_start = entries.size();
-            if (!fault) append_seek_entry(walker, sample.image, entries);
-            entry_sizes.push_back(uint32_t(entries.size() - entry_start));
+            if (!fault) run.add(int(faults.size()), sample.image);
             const ImageSize size = image_size_of(sample.image);
             sides.insert(sides.end(), {size.height, size.width});
             image_bytes.push_back(uint32_t(sample.image.size));
             header_checksums.push_back(crc32c(sample.image.data - sample.record_header, sample.record_header));
             faults.push_back(std::move(fault));
+        }
+        run.seal();
+    });
+    if (run.search_bytes()) search(nb::cast(&run, nb::rv_policy::reference));
+    without_gil([&] {
+        for (int row = 0; row < run.rows(); ++row) {
+            const size_t entry_start = entries.size();
+            run.append_entry(row, entries);
+            entry_sizes.push_back(uint32_t(entries.size() - entry_start));
         }
     });
     nb::dict faults_by_row;
@@ -91,7 +100,7 @@ nb::object decode_jpeg(const nb::bytes& image, bool luma, bool bgr, bool exif, i
 void bind_images(nb::module_& module) {
     module.def("instruction_sets", &instruction_sets);
     module.def("seek_entry", &seek_entry, "image"_a, "instruction_set"_a = nb::none());
-    module.def("index_samples", &index_samples);
+    module.def("index_samples", &index_samples, "files"_a, "locations"_a, "search"_a = nb::none());
     module.def("takes_fast_path", &takes_fast_path);
     module.def("exif_orientation", [](const nb::bytes& exif) { return exif_orientation(bytes_of(exif)); });
     module.def("decode_jpeg", &decode_jpeg);

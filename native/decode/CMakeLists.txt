@@ -1,5 +1,5 @@
 add_library(recio_decode STATIC
-    engine/job.cpp engine/labels.cpp engine/renderer.cpp engine/seek_entry.cpp engine/upload_buffer.cpp
+    engine/index_run.cpp engine/job.cpp engine/labels.cpp engine/renderer.cpp engine/seek_entry.cpp engine/upload_buffer.cpp
     engine/worker.cpp
     jpeg/header.cpp jpeg/scouts.cpp jpeg/walker.cpp jpeg/window.cpp
     pixels/rows.cpp pixels/resample.cpp

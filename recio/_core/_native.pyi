@@ -144,7 +144,7 @@ def image_size(image: bytes, /) -> tuple[int, int]: ...
 def instruction_sets() -> list[str]: ...
 def seek_entry(image: bytes, instruction_set: str | None = None) -> bytes: ...
 def index_samples(
-    files: FileTable, locations: NDArray[np.void], /
+    files: FileTable, locations: NDArray[np.void], search: Callable[[IndexRun], None] | None = None
 ) -> tuple[
     bytes, NDArray[np.uint32], NDArray[np.uint32], NDArray[np.uint32], NDArray[np.uint32], dict[int, Fault]
 ]:
@@ -246,6 +246,22 @@ class Job:
 
     def launches(self, upload: int, scratch: int, out: int, /) -> list[tuple[int, int, bytes]]:
         """Return each launch's kernel, its number of blocks, and its argument."""
+
+class IndexRun:
+    """The scans that `index_samples` gives its `search`, valid during that call. The buffer starts with a flag for
+    each row. The kernels read it up to `points_offset`, and write the rest and the flags."""
+
+    @property
+    def address(self) -> int: ...
+    @property
+    def nbytes(self) -> int: ...
+    @property
+    def points_offset(self) -> int: ...
+    @property
+    def rows(self) -> int: ...
+    @property
+    def search_bytes(self) -> int: ...
+    def launches(self, upload: int, search_memory: int, /) -> list[tuple[int, int, bytes]]: ...
 
 def make_job(
     spec: DecodeSpec,

@@ -12,32 +12,23 @@ from __future__ import annotations
 import itertools
 import threading
 import time
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from recio._core import _native
 from recio.decode._decoder import Decoder, Destination, Job
+from recio.decode._kernels import Kernels
 from recio.decode._meter import Meter
 from recio.decode._spec import DecodeSpec
 from recio.decode._workers import Workers
 from recio.pinned._arrays import LeasedArray
-from recio.pinned._cuda import kernels
 from recio.pinned._devices import activate, record_event
 from recio.pinned._memory import copy_async, side_stream
 from recio.pinned._pool import Lease
 from recio.sources._reader import CatalogReader
 from recio.storage._extents import ENTRY
 from recio.storage._resident import ResidentFiles
-
-SOURCE = Path(__file__).with_name("kernels") / "decode.cu"
-# These are in the order of `KernelId` in native/decode/engine/upload_buffer.hpp.
-KERNELS = (
-    *("guess_chunks", "join_chunks", "write_points"),
-    *("prepare", "decode_segments", "convert_color"),
-    *("count_levels", "build_tables", "run_resamples", "run_effects", "mix_images"),
-)
 
 # A batch that needs more than this is decoded in several waves, and an image that needs more is decoded by the CPU.
 WORKSPACE_BYTES = 256 << 20
@@ -80,8 +71,7 @@ class GpuDecoder(Decoder):
         self._search_streams = itertools.cycle(
             [side_stream(self._device.ordinal) for _ in range(_SEARCH_STREAMS)]
         )
-        with activate(self._device.ordinal):
-            self._kernels = kernels(SOURCE, KERNELS)
+        self._kernels = Kernels(self._device.ordinal)
 
     def _output_bytes(self, batch_size: int) -> int:
         """There is room for a batch of whole samples of a little over the mean size. What overflows goes to the CPU."""
@@ -117,11 +107,11 @@ class GpuDecoder(Decoder):
             if search_memory is not None:
                 stream = next(self._search_streams)
                 stream.wait_event(has_points)
-                self._run(job.native.search_launches(uploaded.address, search_memory.address), stream)
+                self._kernels.run(job.native.search_launches(uploaded.address, search_memory.address), stream)
                 has_points = record_event(ordinal, stream.ptr)
                 search_memory.keep_until(has_points)
             self._stream.wait_event(has_points)
-            self._run(
+            self._kernels.run(
                 job.native.launches(uploaded.address, self._scratch.address, images.address), self._stream
             )
             copy_async(upload.address, uploaded.address, _failure_flags(job).nbytes, self._stream)
@@ -130,12 +120,6 @@ class GpuDecoder(Decoder):
         for lease in (upload, uploaded, images):
             lease.keep_until(ready)
         return ready
-
-    def _run(self, launches: list[tuple[int, int, bytes]], stream: Any) -> None:
-        for number, blocks, arguments in launches:
-            by_value = np.frombuffer(arguments, f"V{len(arguments)}")
-            threads = _native.threads_per_block(number)
-            self._kernels[number]((blocks,), (threads,), (by_value,), stream=stream)
 
     def finish(self, workers: Workers, job: Job) -> Job:
         """If the kernels fail on some rows, the batch is run again, and the workers walk those rows' scans.

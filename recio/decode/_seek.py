@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,8 @@ from recio.sources._faults import fault_error
 from recio.sources._reader import CatalogReader
 from recio.sources._sizes import complete_sizes
 from recio.sources._table_file import Columns
+
+Search = Callable[[_native.IndexRun], None]
 
 
 class IndexedRun(NamedTuple):
@@ -29,11 +32,14 @@ def seek_entry(image: bytes) -> bytes:
     return _native.seek_entry(image)
 
 
-def index_samples(reader: CatalogReader, indices: NDArray[np.int64]) -> IndexedRun:
+def index_samples(
+    reader: CatalogReader, indices: NDArray[np.int64], search: Search | None = None
+) -> IndexedRun:
+    """With `search`, kernels find the points. The result is the same."""
     resolved = reader.resolve(indices, with_entries=False)
     _descriptors = reader.store.hold()
     entries, entry_sizes, sides, image_bytes, header_checksums, faults = _native.index_samples(
-        reader.store.table, resolved.locations
+        reader.store.table, resolved.locations, search
     )
     image_sizes = sides.reshape(-1, 2)
     complete_sizes(reader, indices, resolved, image_sizes)

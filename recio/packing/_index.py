@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from recio.decode._seek import IndexedRun, index_samples
+from recio.decode._seek import IndexedRun, Search, index_samples
 from recio.packing._outputs import require_apart
 from recio.sources._catalog import Catalog
 from recio.sources._formats import open_sources
@@ -37,7 +37,12 @@ class Indexed(NamedTuple):
 
 
 def write_seek(
-    spec: SourceSpec, output: str | None = None, *, threads: int, advance: Advance = lambda _: None
+    spec: SourceSpec,
+    output: str | None = None,
+    *,
+    threads: int,
+    advance: Advance = lambda _: None,
+    search: Search | None = None,
 ) -> Indexed:
     """Write to `output`, or else beside the data, or else to the user's cache. `advance` counts bytes of images."""
     if is_url(spec.path):
@@ -50,7 +55,7 @@ def write_seek(
         reader = CatalogReader(catalog)
 
         def index(run: NDArray[np.int64]) -> IndexedRun:
-            indexed = index_samples(reader, run)
+            indexed = index_samples(reader, run, search)
             rows = slice(int(run[0]), int(run[-1]) + 1) if len(run) else slice(0)
             return indexed._replace(columns=indexed.columns | source.survey(rows))
 

@@ -15,7 +15,7 @@ from PIL import Image, ImageOps
 import recio
 from recio import transforms as T
 from recio._core import _native
-from recio.decode import _gpu
+from recio.decode import _kernels
 from recio.decode._seek import takes_fast_path
 
 everywhere = pytest.mark.parametrize("decoder", decoders.ALL)
@@ -186,5 +186,7 @@ def test_records_that_overflow_the_staging_memory_change_no_pixel(decoder, tmp_p
 
 @pytest.mark.parametrize("arch", [75, 90])
 def test_kernels_compile_without_a_gpu(arch):
-    entries = re.findall(r"\.entry _Z\d+(\w+)N5recio", compile_kernel(_gpu.SOURCE, _gpu.KERNELS[0], arch).ptx)
-    assert sorted(entries) == sorted(_gpu.KERNELS)
+    entries = re.findall(
+        r"\.entry _Z\d+(\w+)N5recio", compile_kernel(_kernels.SOURCE, _kernels.KERNELS[0], arch).ptx
+    )
+    assert sorted(entries) == sorted(_kernels.KERNELS)

@@ -6,11 +6,13 @@ import warnings
 import decoders
 import numpy as np
 import pytest
+from cli import commands
 from decoders import read_with
 from images import SUBSAMPLINGS, encode, jpeg, jpegs, picture, write_rec
 from PIL import Image
 
 from recio import transforms as T
+from recio._core import _native
 
 pytestmark = [
     pytest.mark.parametrize("decoder", decoders.KERNELS),
@@ -178,3 +180,36 @@ def test_components_with_the_same_codes_are_walked_by_the_threads_at_once(decode
     data = with_one_set_of_codes(encode(Image.fromarray(noise), quality=95))
     stats = compare_with_cpu(decoder, write_bare(tmp_path, [data]), None)
     assert (stats.without_seek_points, stats.searched_on_gpu, stats.redone_batches) == (1, 0, 0)
+
+
+def search_on_host(run):
+    search_memory = np.empty(run.search_bytes, np.uint8)
+    for launch in run.launches(run.address, search_memory.ctypes.data):
+        _native.run_on_host(*launch)
+
+
+def test_indexing_on_a_gpu_writes_the_same_bytes(decoder, tmp_path, monkeypatch):
+    searched_rows = []
+
+    def count_and_search(run):
+        searched_rows.append(run.rows)
+        search_on_host(run)
+
+    if decoder != "gpu":
+        monkeypatch.setattr("recio.cli._index._search_on", lambda name: count_and_search)
+    data = jpeg(400, 300, restart=9)
+    unusual = [
+        data[:-2],
+        data[:5000] + b"\xff\x00" * 40 + data[5080:],
+        data[:-2] + b"\xff" * 1000 + END_OF_IMAGE,
+        encode(picture(99, 99), progressive=True),
+        encode(picture(99, 99), "PNG"),
+        b"not an image",
+    ]
+    path = write_rec(tmp_path / "a.rec", [*jpegs(30, 1, 400), *unusual, *[data] * 200])
+    expected = path.with_suffix(".seek").read_bytes()
+
+    commands.recio("index", path, "--device", "cuda", "-o", tmp_path / "b.seek")
+
+    assert (tmp_path / "b.seek").read_bytes() == expected
+    assert decoder == "gpu" or sum(searched_rows) == 236

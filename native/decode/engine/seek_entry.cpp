@@ -13,20 +13,28 @@ uint32_t crc_of_entry(const uint8_t* entry, size_t size) {
 
 }  // namespace
 
-void append_seek_entry(Walker& walker, Bytes image, std::vector<uint8_t>& out) {
+SeekEntryHead seek_entry_head(Bytes image, const JpegHeader* header) {
     SeekEntryHead head{};
     head.image_crc = crc32c(image.data, image.size);
     head.image_size = uint32_t(image.size);
-    JpegHeader header;
-    const SeekPoint* points = nullptr;
-    if (parse_header(image, header)) points = walker.walk(header, scan_of(image, header), header.frame.mcus_y);
-    if (points) {
-        head.scan_offset = uint32_t(header.scan_offset);
-        head.header_crc = crc32c(image.data, header.scan_offset);
-        head.segment_mcus = uint32_t(header.frame.segment_mcus);
+    if (header) {
+        head.scan_offset = uint32_t(header->scan_offset);
+        head.header_crc = crc32c(image.data, header->scan_offset);
+        head.segment_mcus = uint32_t(header->frame.segment_mcus);
     }
+    return head;
+}
 
-    const size_t point_bytes = points ? point_count(header.frame) * sizeof(SeekPoint) : 0;
+void append_seek_entry(Walker& walker, Bytes image, std::vector<uint8_t>& out) {
+    JpegHeader header;
+    if (!parse_header(image, header)) return append_seek_entry(seek_entry_head(image, nullptr), nullptr, 0, out);
+    const SeekPoint* points = walker.walk(header, scan_of(image, header), header.frame.mcus_y);
+    append_seek_entry(seek_entry_head(image, &header), points, point_count(header.frame), out);
+}
+
+void append_seek_entry(SeekEntryHead head, const SeekPoint* points, size_t count, std::vector<uint8_t>& out) {
+    if (!points) head = {0, head.image_crc, head.image_size, 0, 0, 0};
+    const size_t point_bytes = points ? count * sizeof(SeekPoint) : 0;
     const size_t size = sizeof head + point_bytes;
     out.resize(out.size() + size);
     uint8_t* entry = out.data() + out.size() - size;

@@ -22,6 +22,11 @@ struct SeekEntryHead {
 // Appends the entry of any image to `out`.
 void append_seek_entry(Walker& walker, Bytes image, std::vector<uint8_t>& out);
 
+// These two do the same in steps, for points that are found in between. `header` is null for an image that the window
+// decoder does not take, and `points` is null for that or for a scan that cannot be walked.
+SeekEntryHead seek_entry_head(Bytes image, const JpegHeader* header);
+void append_seek_entry(SeekEntryHead head, const SeekPoint* points, size_t count, std::vector<uint8_t>& out);
+
 // Holds the entry that was read last, and says whether it belongs to a sample. Each worker has its own.
 class SeekEntry {
 public:

@@ -151,6 +151,32 @@ bool suits_search(const JpegHeader& header, size_t scan_size) {
     return frame.components == 1 || !components_share_codes(header, 0, 1) || !components_share_codes(header, 0, 2);
 }
 
+size_t lay_out_search(uint8_t* buffer, int count) {
+    uint32_t* spans = first_spans(buffer, count);
+    spans[0] = 0;
+    size_t bytes = 0;
+    for (int index = 0; index < count; ++index) {
+        Sample& sample = samples_of(buffer, count)[index];
+        const int chunks = sample.search.rows ? chunk_count(sample.data_end) : 0;
+        sample.search.chunks = bytes;
+        bytes += size_t(chunks) * kSearchBytesPerChunk;
+        spans[index + 1] = spans[index] + ceil_div(chunks, kThreads);
+    }
+    return bytes;
+}
+
+std::vector<Launch> launches_of_search(uint8_t* buffer, int rows, int count, uint8_t* upload, uint8_t* search_memory) {
+    const int spans = int(first_spans(buffer, count)[count]);
+    if (!spans) return {};
+    Batch batch{};
+    batch.upload = upload;
+    batch.scratch = search_memory;
+    batch.rows = rows;
+    batch.count = count;
+    batch.last = count;
+    return {{kGuessChunks, spans, batch}, {kJoinChunks, count, batch}, {kWritePoints, spans, batch}};
+}
+
 size_t view_offset(const std::vector<Format>& formats, size_t view, int rows) {
     size_t offset = 0;
     for (size_t earlier = 0; earlier < view; ++earlier)
@@ -274,10 +300,9 @@ void UploadBuffer::add_nothing(int row) {
 }
 
 void UploadBuffer::seal() {
+    search_bytes_ = lay_out_search(memory_, count_);
     uint32_t* segments = first_segments(memory_, count_);
     uint32_t* tiles = first_tiles(memory_, count_);
-    uint32_t* spans = first_spans(memory_, count_);
-    spans[0] = 0;
     segments[0] = 0;
     tiles[0] = 0;
     size_t wave_bytes = 0;
@@ -290,10 +315,6 @@ void UploadBuffer::seal() {
         }
         sample.workspace = wave_bytes;
         wave_bytes += sample.workspace_size;
-        const int chunks = sample.search.rows ? chunk_count(sample.data_end) : 0;
-        sample.search.chunks = search_bytes_;
-        search_bytes_ += size_t(chunks) * kSearchBytesPerChunk;
-        spans[index + 1] = spans[index] + ceil_div(chunks, kThreads);
         segments[index + 1] = segments[index] + sample.segments_x * sample.mcus.height;
         tiles[index + 1] = tiles[index] + ceil_div(sample.window.width * sample.window.height, kTilePixels);
 
@@ -306,15 +327,7 @@ void UploadBuffer::seal() {
 }
 
 std::vector<Launch> UploadBuffer::search_launches(uint8_t* upload, uint8_t* search_memory) const {
-    const int spans = int(first_spans(memory_, count_)[count_]);
-    if (!spans) return {};
-    Batch batch{};
-    batch.upload = upload;
-    batch.scratch = search_memory;
-    batch.rows = rows_;
-    batch.count = count_;
-    batch.last = count_;
-    return {{kGuessChunks, spans, batch}, {kJoinChunks, count_, batch}, {kWritePoints, spans, batch}};
+    return launches_of_search(memory_, rows_, count_, upload, search_memory);
 }
 
 std::vector<Launch> UploadBuffer::launches(uint8_t* upload, uint8_t* scratch, uint8_t* out, const Mix& mix) const {

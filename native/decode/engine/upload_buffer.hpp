@@ -56,6 +56,11 @@ struct StagedJpeg {
 // Returns whether the kernels should look for an image's seek points. If not, the host has to walk the scan.
 bool suits_search(const JpegHeader& header, size_t scan_size);
 
+// Places the chunks of an upload buffer's `count` samples, and returns the memory that the search needs for them.
+size_t lay_out_search(uint8_t* buffer, int count);
+// `buffer` is the host's, and the other two addresses are the device's.
+std::vector<Launch> launches_of_search(uint8_t* buffer, int rows, int count, uint8_t* upload, uint8_t* search_memory);
+
 // Workers fill different rows at once. There is always room for every sample as finished pixels, so a JPEG that
 // does not fit the buffer or the scratch memory is simply decoded by the CPU.
 class UploadBuffer {
