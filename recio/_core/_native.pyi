@@ -215,6 +215,9 @@ class Counters:
     without_seek_points: int
     searched_on_gpu: int
     from_pillow: int
+    refused_for_steps: int
+    refused_for_upload: int
+    refused_for_scratch: int
     bytes_read: int
     read_ns: int
     busy_ns: int

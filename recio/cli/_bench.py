@@ -85,6 +85,15 @@ def command(arguments: argparse.Namespace) -> None:
         "Decoded     "
         + ", ".join(f"{count / max(sum(ways.values()), 1):.0%} {way}" for way, count in ways.items())
     )
+    if stats.left_to_cpu:
+        reasons = (
+            f"{count_of(count, 'image')} for the {reason}" for reason, count in stats.left_to_cpu.items()
+        )
+        say(f"On the CPU  {', '.join(reasons)}")
+    if stats.redone_batches:
+        say(
+            f"Redone      {stats.redone_batches:,} of {stats.batches:,} batches, for images that the GPU left"
+        )
     if stats.skipped:
         say(f"Skipped     {count_of(len(stats.skipped), 'bad record')}; `recio check` lists them all")
     say(f"Bottleneck  {stats.bottleneck}. {stats.advice}")

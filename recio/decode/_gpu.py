@@ -12,6 +12,7 @@ from __future__ import annotations
 import itertools
 import threading
 import time
+from collections import deque
 from typing import Any
 
 import numpy as np
@@ -34,9 +35,19 @@ from recio.storage._resident import ResidentFiles
 WORKSPACE_BYTES = 256 << 20
 
 _SEARCH_STREAMS = 2
-_MOST_COMPRESSED_BYTES = 128 << 20
+# This holds a batch of 256 phone photos. What overflows it is decoded by the CPU.
+_MOST_COMPRESSED_BYTES = 896 << 20
+# With the files in GPU memory, an upload has little more than the seek points.
+_MOST_COMPRESSED_BYTES_IF_RESIDENT = 128 << 20
+# The uploads on the GPU and their searches stay within this, if need be by taking turns.
+_MOST_BYTES_IN_FLIGHT = 2100 << 20
 _SPARE_UPLOAD_BYTES = 4 << 20
 _DESCRIPTION_BYTES = 4096  # This is about what one view of an image takes in an upload, besides its rows.
+
+_IMAGE_COUNTERS = (
+    *("from_seek_points", "without_seek_points", "searched_on_gpu", "from_pillow"),
+    *("refused_for_steps", "refused_for_upload", "refused_for_scratch"),
+)
 
 
 def scratch_bytes(images: int) -> int:
@@ -55,14 +66,17 @@ class GpuDecoder(Decoder):
         meter: Meter,
         resident: ResidentFiles | None = None,
     ) -> None:
-        super().__init__(spec, reader, destination, meter)
         self._resident = resident
+        super().__init__(spec, reader, destination, meter)
         self._image_pool = self._memory.pool(self._device, spec.image_bytes(destination.batch_size))
         self._scratch = self._memory.lease(
             self._device, scratch_bytes(destination.batch_size * len(spec.sizes))
         )
         batch_size = destination.batch_size
-        self._search_bytes = _native.most_search_bytes(self._output_bytes(batch_size), batch_size)
+        upload_bytes = self._output_bytes(batch_size)
+        self._search_bytes = _native.most_search_bytes(upload_bytes, batch_size)
+        most_in_flight = max(_MOST_BYTES_IN_FLIGHT // (upload_bytes + self._search_bytes), 1)
+        self._latest_events: deque[Any] = deque(maxlen=most_in_flight)
         self._load_kernels()
 
     def _load_kernels(self) -> None:
@@ -76,7 +90,8 @@ class GpuDecoder(Decoder):
     def _output_bytes(self, batch_size: int) -> int:
         """There is room for a batch of whole samples of a little over the mean size. What overflows goes to the CPU."""
         sample_bytes = self._reader.mean_bytes * 9 // 8 + _DESCRIPTION_BYTES * len(self.spec.sizes)
-        compressed = min(batch_size * sample_bytes, _MOST_COMPRESSED_BYTES)
+        limit = _MOST_COMPRESSED_BYTES_IF_RESIDENT if self._resident else _MOST_COMPRESSED_BYTES
+        compressed = min(batch_size * sample_bytes, limit)
         return max(self.spec.native.least_upload_bytes(batch_size), compressed) + _SPARE_UPLOAD_BYTES
 
     def _aim(self, job: Job) -> None:
@@ -94,6 +109,8 @@ class GpuDecoder(Decoder):
 
     def _launch(self, job: Job, images: Lease) -> Any:
         """Return the event after which the images, all earlier copies, and the upload's flags of failure are ready."""
+        if len(self._latest_events) == self._latest_events.maxlen:
+            self._wait_for(self._latest_events[0])
         upload = job.output
         uploaded = self._memory.lease(self._device, upload.nbytes)
         ordinal = self._device.ordinal
@@ -117,9 +134,15 @@ class GpuDecoder(Decoder):
             copy_async(upload.address, uploaded.address, _failure_flags(job).nbytes, self._stream)
             ready = record_event(ordinal, self._stream.ptr)
             self._scratch.keep_only_until(ready)
+            self._latest_events.append(ready)
         for lease in (upload, uploaded, images):
             lease.keep_until(ready)
         return ready
+
+    def _wait_for(self, event: Any) -> None:
+        start = time.perf_counter()
+        event.synchronize()
+        self._meter.gpu_wait_seconds += time.perf_counter() - start
 
     def finish(self, workers: Workers, job: Job) -> Job:
         """If the kernels fail on some rows, the batch is run again, and the workers walk those rows' scans.
@@ -130,9 +153,7 @@ class GpuDecoder(Decoder):
         while True:
             self.send(workers, job)
             if job.ready is not None:
-                start = time.perf_counter()
-                job.ready.synchronize()
-                self._meter.gpu_wait_seconds += time.perf_counter() - start
+                self._wait_for(job.ready)
             failed = np.flatnonzero(_failure_flags(job).on_host())
             if not len(failed):
                 job.stale_rows = stale_rows + job.stale_rows
@@ -153,10 +174,8 @@ class GpuDecoder(Decoder):
         self._meter.redone_batches += 1
         totals = self._meter.workers
         counted = job.native.counters()
-        totals.from_seek_points -= counted.from_seek_points
-        totals.without_seek_points -= counted.without_seek_points
-        totals.searched_on_gpu -= counted.searched_on_gpu
-        totals.from_pillow -= counted.from_pillow
+        for name in _IMAGE_COUNTERS:
+            setattr(totals, name, getattr(totals, name) - getattr(counted, name))
 
 
 def _failure_flags(job: Job) -> LeasedArray:

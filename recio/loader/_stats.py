@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from recio.decode._meter import Meter
 from recio.loader._engine import Engine
@@ -29,6 +29,9 @@ class Stats:
         without_seek_points: The JPEGs whose points had to be found first.
         searched_on_gpu: Those of them whose points the GPU found. The threads found the others'.
         from_pillow: The images that Pillow decoded.
+        left_to_cpu: The images that the CPU decoded although the loader decodes on a GPU, by reason. "format"
+            is anything that needs Pillow, and "transforms" is a step that the GPU does not have, such as a `Lambda`.
+            "upload memory" and "scratch memory" mean that an image was too large. A reason with no images is left out.
         redone_batches: The batches that were decoded again, because the GPU left one of their images to the CPU.
             That happens to a damaged JPEG, to stale seek points, and to a stream that the GPU cannot follow.
         skipped: The indices of the bad samples that were skipped.
@@ -47,6 +50,7 @@ class Stats:
     without_seek_points: int
     searched_on_gpu: int
     from_pillow: int
+    left_to_cpu: dict[str, int] = field(hash=False)
     redone_batches: int
     skipped: tuple[int, ...]
     bottleneck: str
@@ -74,7 +78,14 @@ def stats_of(engine: Engine) -> Stats:
     else:
         held_back_seconds += memory.waited_seconds("pinned")
     could_use_gpu = device.kind != "cpu" and not engine.decodes_on_gpu
-    return report(engine.meter, engine.skipper.skipped, held_back_seconds, copy_wait_seconds, could_use_gpu)
+    return report(
+        engine.meter,
+        engine.skipper.skipped,
+        held_back_seconds,
+        copy_wait_seconds,
+        could_use_gpu,
+        engine.decodes_on_gpu,
+    )
 
 
 def report(
@@ -83,6 +94,7 @@ def report(
     held_back_seconds: float,
     copy_wait_seconds: float,
     could_use_gpu: bool,
+    decodes_on_gpu: bool = False,
 ) -> Stats:
     seconds = meter.loader_seconds + meter.consumer_seconds
     wait_seconds = meter.loader_seconds - held_back_seconds
@@ -100,11 +112,23 @@ def report(
         without_seek_points=meter.workers.without_seek_points,
         searched_on_gpu=meter.workers.searched_on_gpu,
         from_pillow=meter.workers.from_pillow,
+        left_to_cpu=_left_to_cpu(meter, decodes_on_gpu),
         redone_batches=meter.redone_batches,
         skipped=tuple(sorted(skipped)),
         bottleneck=bottleneck,
         advice=advice,
     )
+
+
+def _left_to_cpu(meter: Meter, decodes_on_gpu: bool) -> dict[str, int]:
+    workers = meter.workers
+    counts = {
+        "format": workers.from_pillow if decodes_on_gpu else 0,
+        "transforms": workers.refused_for_steps,
+        "upload memory": workers.refused_for_upload,
+        "scratch memory": workers.refused_for_scratch,
+    }
+    return {reason: count for reason, count in counts.items() if count}
 
 
 def _diagnose(meter: Meter, keeps_up: bool, copy_wait_seconds: float, could_use_gpu: bool) -> tuple[str, str]:
@@ -132,6 +156,13 @@ def _diagnose(meter: Meter, keeps_up: bool, copy_wait_seconds: float, could_use_
         return "storage", 'Use shuffle="blocks" or a faster disk, or leave more memory for the page cache.'
     if workers.from_pillow > _NOTABLE_SHARE * samples:
         return "decoding", "Many images are not baseline JPEGs: repack with `im2rec --baseline`."
+    if workers.refused_for_upload > _NOTABLE_SHARE * samples:
+        return (
+            "decoding",
+            "Many images do not fit a batch's upload, so the CPU decodes them: use smaller batches.",
+        )
+    if workers.refused_for_scratch > _NOTABLE_SHARE * samples:
+        return "decoding", "Many images are too large for the GPU's scratch memory: store smaller copies."
     if workers.without_seek_points > _NOTABLE_SHARE * samples:
         return "decoding", "Many images have no seek points: run `recio index` on the data."
     ending = ', or use decode="gpu".' if could_use_gpu else "."

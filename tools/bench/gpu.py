@@ -3,6 +3,7 @@
 rates     images/s and host CPU time, for each job
 peers     nvJPEG's hardware engines, torchvision's CUDA decoder and a DataLoader, on the photo job
 search    the photo job with no seek file, from a .rec file, a tar file and a folder, against nvJPEG's engines
+phone     the photo job on 12-megapixel images, with and without a seek file, against nvJPEG's engines
 stages    where one batch's time goes, and the loader's GPU memory
 start     the time to the first batch, and an epoch that is not in the page cache
 training  ResNets on the loader, against a constant batch
@@ -10,6 +11,7 @@ training  ResNets on the loader, against a constant batch
 
 from __future__ import annotations
 
+import io
 import os
 import subprocess
 import sys
@@ -28,6 +30,7 @@ import peers
 import torch
 import torchvision
 from jobs import JOBS, MEAN, STD, TRANSFORMS, arguments, epochs, measure, processor, warm, without_seek
+from PIL import Image
 
 import recio
 
@@ -80,27 +83,59 @@ def unpacked(path: Path) -> tuple[Path, Path]:
     return folder, archive
 
 
-def search(paths: dict[str, Path], seconds: float) -> None:
-    records = recio.RecordFile(paths["photo"])
-    images = [records[index * 7].data for index in range(256)]
+def against_nvjpeg(images: list[bytes], cases: list[tuple[str, Path, int]], seconds: float) -> None:
+    """Each case is a name, a dataset and a number of threads."""
     hardware = max(nvjpeg.hardware_rate(images, threads, seconds)[0] for threads in (4, 7))
     print(f"{'nvJPEG hardware, decode only':40}{hardware:10,.0f} images/s")
+    for name, path, threads in cases:
+        free = torch.cuda.mem_get_info()[0]
+        with loader("photo", path, threads) as batches, closing(epochs(batches, wait)) as sizes:
+            rate, cpu = measure(sizes, seconds)
+            used = free - torch.cuda.mem_get_info()[0]
+            stats = batches.stats()
+        print(
+            f"{f'recio, {name}, {threads} threads':40}{rate:10,.0f} images/s{rate / hardware:6.1f}x"
+            f"{cpu:8.1f} CPU s/million{used / 1e6:7,.0f} MB, {stats.redone_batches} batches redone, "
+            f"{sum(stats.left_to_cpu.values())} images left to the CPU"
+        )
+
+
+def search(paths: dict[str, Path], seconds: float) -> None:
+    records = recio.RecordFile(paths["photo"])
     bare = without_seek(paths["photo"])
     folder, archive = unpacked(paths["photo"])
-    for name, path, threads in [
+    cases = [
         (".rec with a seek file", paths["photo"], 6),
         (".rec", bare, 2),
         (".rec", bare, 6),
         ("tar file", archive, 6),
         ("folder", folder, 6),
-    ]:
-        with loader("photo", path, threads) as batches, closing(epochs(batches, wait)) as sizes:
-            rate, cpu = measure(sizes, seconds)
-            redone = batches.stats().redone_batches
-        print(
-            f"{f'recio, {name}, {threads} threads':40}{rate:10,.0f} images/s{rate / hardware:6.1f}x"
-            f"{cpu:8.1f} CPU s/million, {redone} batches redone"
-        )
+    ]
+    against_nvjpeg([records[index * 7].data for index in range(256)], cases, seconds)
+
+
+def phone_photo(records: recio.RecordFile, first: int) -> bytes:
+    """Tile 36 photos into a JPEG of 4032 x 3024 pixels."""
+    image = Image.new("RGB", (4032, 3024))
+    for tile in range(36):
+        photo = Image.open(io.BytesIO(records[first + tile].data)).convert("RGB").resize((672, 504))
+        image.paste(photo, (tile % 6 * 672, tile // 6 * 504))
+    buffer = io.BytesIO()
+    image.save(buffer, "JPEG", quality=90)
+    return buffer.getvalue()
+
+
+def phone(paths: dict[str, Path], seconds: float) -> None:
+    records = recio.RecordFile(paths["photo"])
+    images = [phone_photo(records, first) for first in range(0, 4 * 36, 36)]
+    print(f"phone photos of {sum(map(len, images)) / len(images) / 1e6:.1f} MB")
+    path = paths["photo"].with_stem("phone")
+    if not path.exists():
+        with recio.RecordWriter(path) as writer:
+            for index in range(4 * BATCH["photo"]):
+                writer.write(images[index % len(images)], 0)
+    cases = [("with a seek file", warm(path), 6), ("without", without_seek(path), 6)]
+    against_nvjpeg(images * 8, cases, seconds)
 
 
 def others(paths: dict[str, Path], seconds: float) -> None:
@@ -239,6 +274,7 @@ PARTS = {
     "rates": rates,
     "peers": others,
     "search": search,
+    "phone": phone,
     "stages": stages,
     "start": start,
     "training": training,

@@ -17,9 +17,18 @@ void Counters::add(const Counters& other) {
     without_seek_points += other.without_seek_points;
     searched_on_gpu += other.searched_on_gpu;
     from_pillow += other.from_pillow;
+    refused_for_steps += other.refused_for_steps;
+    refused_for_upload += other.refused_for_upload;
+    refused_for_scratch += other.refused_for_scratch;
     bytes_read += other.bytes_read;
     read_ns += other.read_ns;
     busy_ns += other.busy_ns;
+}
+
+void Counters::count(Refusal refusal) {
+    refused_for_steps += refusal == Refusal::steps;
+    refused_for_upload += refusal == Refusal::upload_memory;
+    refused_for_scratch += refusal == Refusal::scratch_memory;
 }
 
 std::vector<Format> DecodeSpec::formats() const {

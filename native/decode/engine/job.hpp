@@ -51,11 +51,16 @@ struct Counters {
     uint64_t without_seek_points = 0;
     uint64_t searched_on_gpu = 0;  // These are among those without seek points.
     uint64_t from_pillow = 0;
+    // These count the baseline JPEGs of which the CPU made a view in the kernels' place, by the first reason.
+    uint64_t refused_for_steps = 0;
+    uint64_t refused_for_upload = 0;
+    uint64_t refused_for_scratch = 0;
     uint64_t bytes_read = 0;
     uint64_t read_ns = 0;
     uint64_t busy_ns = 0;  // This includes `read_ns`.
 
     void add(const Counters& other);
+    void count(Refusal refusal);
 };
 
 struct RowFault {

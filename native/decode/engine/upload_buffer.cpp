@@ -218,8 +218,8 @@ bool UploadBuffer::take_room(int view, size_t size, size_t& offset) {
     return true;
 }
 
-bool UploadBuffer::add_jpeg(int view, int row, StagedJpeg& jpeg, const Plan& plan, Recent& recent) {
-    if (plan.passes().size() > kDevicePasses) return false;
+Refusal UploadBuffer::add_jpeg(int view, int row, StagedJpeg& jpeg, const Plan& plan, Recent& recent) {
+    if (plan.passes().size() > kDevicePasses) return Refusal::steps;
     const JpegHeader& header = *jpeg.header;
     const Frame& frame = header.frame;
     const int index = view * rows_ + row;
@@ -242,8 +242,8 @@ bool UploadBuffer::add_jpeg(int view, int row, StagedJpeg& jpeg, const Plan& pla
             sample.search.rows = has_several_views ? frame.mcus_y : sample.mcus.y + sample.mcus.height;
     }
     const std::vector<DevicePass> passes = lay_out_workspace(sample, plan.passes());
-    if (sample.data_begin >= sample.data_end || sample.data_end > jpeg.scan_size) return false;
-    if (sample.workspace_size > workspace_limit_) return false;
+    if (sample.data_begin >= sample.data_end || sample.data_end > jpeg.scan_size) return Refusal::points;
+    if (sample.workspace_size > workspace_limit_) return Refusal::scratch_memory;
 
     // The sample's room holds its tables, its passes, its seek points and then its part of the scan.
     // An owner's look-up tables are built in its own wave, so only a later sample can share them.
@@ -256,7 +256,7 @@ bool UploadBuffer::add_jpeg(int view, int row, StagedJpeg& jpeg, const Plan& pla
     const size_t guard_bytes = sample.search.rows ? sizeof kScanGuard : 0;
     const size_t data_bytes = needs_data ? aligned(sample.data_end - sample.data_begin + guard_bytes) : 0;
     size_t offset;
-    if (!take_room(view, head_bytes + data_bytes, offset)) return false;
+    if (!take_room(view, head_bytes + data_bytes, offset)) return Refusal::upload_memory;
 
     if (!shares_tables) {
         recent.offset = offset;
@@ -282,7 +282,7 @@ bool UploadBuffer::add_jpeg(int view, int row, StagedJpeg& jpeg, const Plan& pla
     sample.data = jpeg.data ? jpeg.data - memory_ : 0;
     sample.cached = jpeg.cached_scan ? jpeg.cached_scan + sample.data_begin : 0;
     sample_at(index) = sample;
-    return true;
+    return Refusal::none;
 }
 
 uint8_t* UploadBuffer::add_pixels(int view, int row, const std::vector<Erasure>& erasures) {

@@ -56,6 +56,9 @@ struct StagedJpeg {
 // Returns whether the kernels should look for an image's seek points. If not, the host has to walk the scan.
 bool suits_search(const JpegHeader& header, size_t scan_size);
 
+// Says why the kernels do not take a JPEG.
+enum class Refusal { none, steps, upload_memory, scratch_memory, points };
+
 // Places the chunks of an upload buffer's `count` samples, and returns the memory that the search needs for them.
 size_t lay_out_search(uint8_t* buffer, int count);
 // `buffer` is the host's, and the other two addresses are the device's.
@@ -79,8 +82,8 @@ public:
     // Returns the most memory that the search can need for a buffer of this capacity.
     static size_t most_search_bytes(size_t capacity, int rows);
 
-    // Returns false if it does not fit. With several views, the points must cover the whole image.
-    bool add_jpeg(int view, int row, StagedJpeg& jpeg, const Plan& plan, Recent& recent);
+    // With several views, the points must cover the whole image.
+    Refusal add_jpeg(int view, int row, StagedJpeg& jpeg, const Plan& plan, Recent& recent);
     // Returns where the finished image goes, as CHW bytes.
     uint8_t* add_pixels(int view, int row, const std::vector<Erasure>& erasures);
     // Leaves all views of a row that has failed unwritten.

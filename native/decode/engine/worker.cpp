@@ -13,7 +13,8 @@ namespace {
 // Up to this size, one read of the whole sample is cheaper than reading its header and its rows apart.
 constexpr size_t kSmallSample = 16 << 10;
 // Without a seek entry, the size of an image's header is unknown. Most end within this many bytes.
-constexpr size_t kUsualHeader = 8 << 10;
+// A camera's large files have long headers, with a thumbnail.
+size_t usual_header_size(size_t sample_size) { return std::clamp<size_t>(sample_size / 16, 8 << 10, 128 << 10); }
 
 // Turns what `work` may throw into a fault.
 template <typename Work>
@@ -128,6 +129,7 @@ size_t Worker::render_jpeg(Job& job, int row, const StoredSample& sample, const 
     if (stored_points) jpeg.cached_scan = resident_scan(job, row, sample);
     bool is_decoded = false;
     bool is_copied = false;
+    Refusal first_refusal = Refusal::none;
     for (size_t view = 0; view < views; ++view) {
         if (view) plan_jpeg(job, row, view);
         bool is_added = add_to_upload(job, row, view, jpeg);
@@ -143,11 +145,13 @@ size_t Worker::render_jpeg(Job& job, int row, const StoredSample& sample, const 
                 std::memcpy(jpeg.data, scan.data + jpeg.begin, jpeg.end - jpeg.begin);
         } else if (renderer_.open_jpeg(header_, scan, points, orientation_, is_decoded)) {
             write(job, row, view);
+            if (job.upload && first_refusal == Refusal::none) first_refusal = refusal_;
         } else {
             return view;
         }
     }
     ++(stored_points ? report_.counters.from_seek_points : report_.counters.without_seek_points);
+    report_.counters.count(first_refusal);
     if (!points) ++report_.counters.searched_on_gpu;
     return views;
 }
@@ -170,7 +174,7 @@ bool Worker::may_search(const Job& job, int row, const StoredSample& sample) con
 // If anything is amiss it returns false, with nothing uploaded.
 bool Worker::upload_scan(Job& job, int row) {
     StoredSample sample;
-    if (job.spec->color == kRgba || !reader_.read_start(kUsualHeader, sample)) return false;
+    if (job.spec->color == kRgba || !reader_.read_start(usual_header_size(reader_.stored_size()), sample)) return false;
     if (take_label(job, row, sample) || !parse_header(sample.image, header_)) return false;
     if (!may_search(job, row, sample)) return false;
 
@@ -216,8 +220,11 @@ uint64_t Worker::resident_scan(const Job& job, int row, const StoredSample& samp
 }
 
 bool Worker::add_to_upload(Job& job, int row, size_t view, StagedJpeg& jpeg) {
-    return job.upload && renderer_.plan_is_complete() &&
-           job.upload->add_jpeg(int(view), row, jpeg, renderer_.current_plan(), recent_);
+    if (!job.upload) return false;
+    refusal_ = Refusal::steps;
+    if (renderer_.plan_is_complete())
+        refusal_ = job.upload->add_jpeg(int(view), row, jpeg, renderer_.current_plan(), recent_);
+    return refusal_ == Refusal::none;
 }
 
 void Worker::plan_jpeg(const Job& job, int row, size_t view) {

@@ -45,6 +45,7 @@ private:
     // These describe the sample in hand.
     JpegHeader header_{};
     Orientation orientation_{};
+    Refusal refusal_ = Refusal::none;  // This is the outcome of the latest `add_to_upload`.
     std::vector<Object> objects_;
 };
 
