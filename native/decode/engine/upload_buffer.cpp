@@ -385,8 +385,8 @@ void run_on_host(const Launch& launch) {
         run_threads<convert_color>,
         run_threads<count_levels>,
         run_threads<build_tables>,
-        run_threads<run_pass<false>>,
-        run_threads<run_pass<true>>,
+        run_block<ResampleTile, run_resamples>,
+        run_threads<run_effects>,
         run_threads<mix_images>,
     };
     for (int block = 0; block < launch.blocks; ++block) runners[launch.kernel](launch.batch, block);

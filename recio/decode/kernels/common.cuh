@@ -12,12 +12,14 @@ using int64_t = long long;
 using uint64_t = unsigned long long;
 #define RECIO_SHARED __device__ __forceinline__
 #define RECIO_UNROLL _Pragma("unroll")
+#define RECIO_NO_UNROLL _Pragma("unroll 1")
 #else
 #include <math.h>
 #include <stdint.h>
 #include <string.h>
 #define RECIO_SHARED static inline
 #define RECIO_UNROLL
+#define RECIO_NO_UNROLL
 #endif
 
 namespace recio {

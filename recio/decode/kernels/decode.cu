@@ -286,17 +286,26 @@ RECIO_SHARED void convert_color(const Batch& batch, int block, int thread) {
     const uint32_t* firsts = first_tiles(batch.upload, batch.count);
     const uint32_t tile = firsts[batch.first] + block;
     const int index = find_sample(batch, firsts, tile);
-    const Sample& sample = sample_at(batch, index);
+    const Sample sample = sample_at(batch, index);  // This is a copy, so that the stores cannot alias it.
     const Rect window = sample.window;
     uint8_t* workspace = workspace_of(batch, sample);
     const int start = (tile - firsts[index]) * kTilePixels;
     const int end = lesser(start + kTilePixels, window.width * window.height);
-    for (int at = start + thread; at < end; at += kThreads)
-        reinterpret_cast<uint32_t*>(workspace + sample.pixels)[at] =
-            decoded_pixel(sample, workspace, window.x + at % window.width, window.y + at / window.width);
+    // Stepping through the window spares a division for each pixel.
+    const int step_x = kThreads % window.width;
+    const int step_y = kThreads / window.width;
+    int x = (start + thread) % window.width;
+    int y = (start + thread) / window.width;
+    for (int at = start + thread; at < end; at += kThreads) {
+        const uint32_t pixel = decoded_pixel(sample, workspace, window.x + x, window.y + y);
+        reinterpret_cast<uint32_t*>(workspace + sample.pixels)[at] = pixel;
+        const bool wraps = x + step_x >= window.width;
+        x += wraps ? step_x - window.width : step_x;
+        y += step_y + wraps;
+    }
 }
 
-// The next three run once for each round in which any sample needs them. The other samples' blocks leave at once.
+// The next four run once for each round in which any sample needs them. The other samples' blocks leave at once.
 
 // Counts the levels of an effect's input.
 //
@@ -340,47 +349,159 @@ RECIO_SHARED void build_tables(const Batch& batch, int block, int thread) {
     }
 }
 
-// Runs this round's pass. Resamples and effects are two kernels, so that each needs fewer registers.
-// The kernel for effects also stores the images that the CPU has finished.
+// Where the pixels of one sample's pass go.
+struct PassOutput {
+    const Sample* sample;
+    uint32_t* next_input;  // This is null in round 0, whose pixels go to the batch.
+    int width;
+    uint8_t* image;
+    int erasure_count;
+};
+
+RECIO_SHARED uint8_t* image_of(const Batch& batch, int index) {
+    return batch.out + index % batch.rows * image_values(batch.format) * element_size(batch.format.dtype);
+}
+
+RECIO_SHARED PassOutput output_of(const Batch& batch, int index, const DevicePass& pass) {
+    const Sample& sample = sample_at(batch, index);
+    uint32_t* next_input = reinterpret_cast<uint32_t*>(workspace_of(batch, sample) + pass.output);
+    return {&sample, batch.round ? next_input : nullptr, pass.out.width, image_of(batch, index), sample.erasure_count};
+}
+
+RECIO_SHARED void put_pixel(const Batch& batch, const PassOutput& output, int x, int y, uint32_t pixel) {
+    if (output.next_input) {
+        output.next_input[y * output.width + x] = pixel;
+    } else {
+        store_pixel(batch.format, *output.sample, output.erasure_count, output.image, x, y, pixel);
+    }
+}
+
+// A resample works on square tiles. A thread has one column of a tile, and every kTileRowStep-th row.
+constexpr int kTileSide = 32;
+constexpr int kTileRowStep = kThreads / kTileSide;
+constexpr int kMostTileInputRows = 128;
+
+// What the threads of `run_resamples` share.
+struct ResampleTile {
+    int top, negated_bottom;                        // of the input rows that the tile needs
+    uint32_t rows[kMostTileInputRows * kTileSide];  // those rows, after the horizontal pass
+};
+
+// Finds the input rows that the tile needs. Returns how many there are, which is not positive if it is all padding.
+RECIO_SHARED int find_input_rows(const DevicePass& pass, const uint8_t* workspace, const Rect& tile,
+                                 ResampleTile& shared) {
+    each_thread<kThreads>([&](int thread) {
+        if (thread) return;
+        shared.top = pass.in.y + pass.in.height;
+        shared.negated_bottom = 0;
+    });
+    each_thread<kThreads>([&](int thread) {
+        if (thread >= tile.height) return;
+        const StoredTaps down = stored_taps(pass, workspace, 1, tile.y + thread);
+        if (!tap_count(down)) return;
+        lower_to(shared.top, first_tap(down));
+        lower_to(shared.negated_bottom, -first_tap(down) - tap_count(down));
+    });
+    return -shared.negated_bottom - shared.top;
+}
+
+// Blends each of the tile's input rows horizontally just once, and then blends those vertically.
+RECIO_SHARED void blend_tile(const Batch& batch, const DevicePass& pass, const uint8_t* workspace, const Rect& tile,
+                             int input_rows, const PassOutput& output, ResampleTile& shared) {
+    const int top = shared.top;
+    each_thread<kThreads>([&](int thread) {
+        const int column = thread % kTileSide;
+        if (column >= tile.width) return;
+        const StoredTaps across = stored_taps(pass, workspace, 0, tile.x + column);
+        const int count = tap_count(across);
+        if (!count) return;
+        const uint32_t* in = reinterpret_cast<const uint32_t*>(workspace + pass.input) +
+                             uint64_t(top - pass.in.y) * pass.in.width + (first_tap(across) - pass.in.x);
+        for (int row = thread / kTileSide; row < input_rows; row += kTileRowStep)
+            shared.rows[row * kTileSide + column] = blend_line(in + row * pass.in.width, 1, across, count);
+    });
+    each_thread<kThreads>([&](int thread) {
+        const int column = thread % kTileSide;
+        if (column >= tile.width) return;
+        const bool is_padding = !tap_count(stored_taps(pass, workspace, 0, tile.x + column));
+        const uint32_t fill = pack_pixel(pass.resample.fill[0], pass.resample.fill[1], pass.resample.fill[2]);
+        for (int y = tile.y + thread / kTileSide; y < tile.y + tile.height; y += kTileRowStep) {
+            const StoredTaps down = stored_taps(pass, workspace, 1, y);
+            const int count = is_padding ? 0 : tap_count(down);
+            const int first = (first_tap(down) - top) * kTileSide + column;
+            const uint32_t pixel = count ? blend_line(shared.rows + first, kTileSide, down, count) : fill;
+            put_pixel(batch, output, tile.x + column, y, pixel);
+        }
+    });
+}
+
+// Runs this round's pass, if it resamples. Effects have their own kernel, so that each needs fewer registers.
+//
+// Launch:  pass_blocks(format) blocks for each sample, which share the tiles of `pass.out`.
+// Reads:   the pass's input and its taps.
+// Writes:  the next pass's input or, in round 0, every value of the sample's image in `out`, exactly once.
+RECIO_SHARED void run_resamples(const Batch& batch, int block, ResampleTile& shared) {
+    const int blocks = pass_blocks(batch.format);
+    const int index = batch.first + block / blocks;
+    const Sample& sample = sample_at(batch, index);
+    if (!in_round(sample.rounds.resamples, batch.round)) return;
+    const uint8_t* workspace = workspace_of(batch, sample);
+    const DevicePass pass = pass_of_round(batch, sample);  // This is a copy, so that the stores cannot alias it.
+    const PassOutput output = output_of(batch, index, pass);
+
+    const int tiles_x = ceil_div(pass.out.width, kTileSide);
+    for (int number = block % blocks; number < tiles_x * ceil_div(pass.out.height, kTileSide); number += blocks) {
+        const int left = number % tiles_x * kTileSide;
+        const int top = number / tiles_x * kTileSide;
+        const Rect tile{left, top, lesser(kTileSide, pass.out.width - left), lesser(kTileSide, pass.out.height - top)};
+        const int input_rows = blends_in_bytes(pass.resample) ? find_input_rows(pass, workspace, tile, shared) : 0;
+        if (input_rows > 0 && input_rows <= kMostTileInputRows) {
+            blend_tile(batch, pass, workspace, tile, input_rows, output, shared);
+            continue;
+        }
+        each_thread<kThreads>([&](int thread) {
+            const int x = left + thread % kTileSide;
+            if (x >= pass.out.width) return;
+            for (int y = top + thread / kTileSide; y < top + tile.height; y += kTileRowStep)
+                put_pixel(batch, output, x, y, resample_pixel(pass, workspace, x, y));
+        });
+    }
+}
+
+// Runs this round's pass, if it has an effect. It also stores the images that the CPU has finished.
 //
 // Launch:  pass_blocks(format) blocks for each sample, whose threads share the pixels of `pass.out`.
-// Reads:   the pass's input, and its taps or its Levels; or the finished pixels in the upload buffer.
+// Reads:   the pass's input and its Levels, or else the finished pixels in the upload buffer.
 // Writes:  the next pass's input or, in round 0, every value of the sample's image in `out`, exactly once.
-template <bool Effects>
-RECIO_SHARED void run_pass(const Batch& batch, int block, int thread) {
+RECIO_SHARED void run_effects(const Batch& batch, int block, int thread) {
     const Format& format = batch.format;
     const int blocks = pass_blocks(format);
     const int index = batch.first + block / blocks;
     const Sample& sample = sample_at(batch, index);
-    if (!in_round(Effects ? sample.rounds.effects : sample.rounds.resamples, batch.round)) return;
-    uint8_t* image = batch.out + index % batch.rows * image_values(format) * element_size(format.dtype);
+    if (!in_round(sample.rounds.effects, batch.round)) return;
     const int start = block % blocks * kThreads + thread;
     const int stride = blocks * kThreads;
-    const int erasure_count = sample.erasure_count;
 
-    if (Effects && sample.kind == Sample::kPixels) {
+    if (sample.kind == Sample::kPixels) {
+        const PassOutput output{&sample, nullptr, format.width, image_of(batch, index), sample.erasure_count};
         const int pixels = format.width * format.height;
         for (int at = start; at < pixels; at += stride) {
             uint32_t pixel = 0;
             for (int channel = 0; channel < format.channels; ++channel)
                 pixel |= batch.upload[sample.data + uint64_t(channel) * pixels + at] << (8 * channel);
-            store_pixel(format, sample, erasure_count, image, at % format.width, at / format.width, pixel);
+            put_pixel(batch, output, at % format.width, at / format.width, pixel);
         }
         return;
     }
 
-    uint8_t* workspace = workspace_of(batch, sample);
+    const uint8_t* workspace = workspace_of(batch, sample);
     const DevicePass pass = pass_of_round(batch, sample);  // This is a copy, so that the stores cannot alias it.
+    const PassOutput output = output_of(batch, index, pass);
     const int width = pass.out.width;
     for (int at = start; at < width * pass.out.height; at += stride) {
         const int x = at % width;
         const int y = at / width;
-        const uint32_t pixel = Effects ? effect_pixel(pass, workspace, x, y) : resample_pixel(pass, workspace, x, y);
-        if (batch.round) {
-            reinterpret_cast<uint32_t*>(workspace + pass.output)[at] = pixel;
-        } else {
-            store_pixel(format, sample, erasure_count, image, x, y, pixel);
-        }
+        put_pixel(batch, output, x, y, effect_pixel(pass, workspace, x, y));
     }
 }
 
@@ -411,9 +532,9 @@ RECIO_SHARED void mix_images(const Batch& batch, int block, int thread) {
 }  // namespace recio
 
 #ifdef __CUDACC_RTC__
-#define RECIO_KERNEL(name, body)                                                        \
+#define RECIO_KERNEL(name)                                                              \
     __global__ void __launch_bounds__(recio::kThreads) name(const recio::Batch batch) { \
-        recio::body(batch, blockIdx.x, threadIdx.x);                                    \
+        recio::name(batch, blockIdx.x, threadIdx.x);                                    \
     }
 
 // The body of such a kernel is that of a whole block, whose threads have a `Shared` in common.
@@ -427,13 +548,13 @@ RECIO_SHARED void mix_images(const Batch& batch, int block, int thread) {
 RECIO_BLOCK_KERNEL(guess_chunks, kThreads, HopTables)
 RECIO_BLOCK_KERNEL(join_chunks, kJoinThreads, Joining)
 RECIO_BLOCK_KERNEL(write_points, kThreads, HopTables)
-RECIO_KERNEL(prepare, prepare)
-RECIO_KERNEL(convert_color, convert_color)
-RECIO_KERNEL(count_levels, count_levels)
-RECIO_KERNEL(build_tables, build_tables)
-RECIO_KERNEL(run_resamples, run_pass<false>)
-RECIO_KERNEL(run_effects, run_pass<true>)
-RECIO_KERNEL(mix_images, mix_images)
+RECIO_KERNEL(prepare)
+RECIO_KERNEL(convert_color)
+RECIO_KERNEL(count_levels)
+RECIO_KERNEL(build_tables)
+RECIO_BLOCK_KERNEL(run_resamples, kThreads, ResampleTile)
+RECIO_KERNEL(run_effects)
+RECIO_KERNEL(mix_images)
 
 // The threads' coefficients are interleaved in shared memory, so that a warp's accesses do not conflict.
 __global__ void __launch_bounds__(recio::kThreads) decode_segments(const recio::Batch batch) {

@@ -123,6 +123,28 @@ RECIO_SHARED uint32_t resample_pixel(const DevicePass& pass, const uint8_t* work
                                   : blend_pixel<3, false>(resample, in, pass.in, across, down);
 }
 
+// Returns whether a resample blends in two passes with 8-bit pixels between them, as Pillow does.
+RECIO_SHARED bool blends_in_bytes(const Resample& resample) {
+    const Filter filter = filter_of(resample);
+    return filter != kNearest && filter != kPlainNearest && !is_plain_blend(filter);
+}
+
+// Runs one of those two passes for one pixel. The taps' pixels start at `in`, and are `stride` apart.
+RECIO_SHARED uint32_t blend_line(const uint32_t* in, int stride, StoredTaps taps, int count) {
+    constexpr int kHalf = 1 << (kWeightBits - 1);
+    int sums[3] = {kHalf, kHalf, kHalf};
+    RECIO_NO_UNROLL
+    for (int tap = 0; tap < count; ++tap) {
+        const uint32_t pixel = in[tap * stride];
+        const int weight = tap_weight(taps, tap);
+        RECIO_UNROLL
+        for (int channel = 0; channel < 3; ++channel) sums[channel] += channel_of(pixel, channel) * weight;
+    }
+    RECIO_UNROLL
+    for (int channel = 0; channel < 3; ++channel) sums[channel] = clamp(sums[channel] >> kWeightBits, 0, 255);
+    return pack_pixel(sums[0], sums[1], sums[2]);
+}
+
 // Returns pixel (x, y) of the window `pass.out`, for a pass that has an effect.
 RECIO_SHARED uint32_t effect_pixel(const DevicePass& pass, const uint8_t* workspace, int x, int y) {
     const Effect& effect = pass.effect;
