@@ -11,6 +11,7 @@ training  ResNets on the loader, against a constant batch
 
 from __future__ import annotations
 
+import gc
 import io
 import os
 import subprocess
@@ -87,17 +88,22 @@ def against_nvjpeg(images: list[bytes], cases: list[tuple[str, Path, int]], seco
     """Each case is a name, a dataset and a number of threads."""
     hardware = max(nvjpeg.hardware_rate(images, threads, seconds)[0] for threads in (4, 7))
     print(f"{'nvJPEG hardware, decode only':40}{hardware:10,.0f} images/s")
-    for name, path, threads in cases:
-        free = torch.cuda.mem_get_info()[0]
-        with loader("photo", path, threads) as batches, closing(epochs(batches, wait)) as sizes:
-            rate, cpu = measure(sizes, seconds)
-            used = free - torch.cuda.mem_get_info()[0]
-            stats = batches.stats()
-        print(
-            f"{f'recio, {name}, {threads} threads':40}{rate:10,.0f} images/s{rate / hardware:6.1f}x"
-            f"{cpu:8.1f} CPU s/million{used / 1e6:7,.0f} MB, {stats.redone_batches} batches redone, "
-            f"{sum(stats.left_to_cpu.values())} images left to the CPU"
-        )
+    for case in cases:
+        report_ratio(*case, hardware, seconds)
+
+
+def report_ratio(name: str, path: Path, threads: int, hardware: float, seconds: float) -> None:
+    gc.collect()  # An earlier loader's memory must be gone before this one's is measured.
+    free = torch.cuda.mem_get_info()[0]
+    with loader("photo", path, threads) as batches, closing(epochs(batches, wait)) as sizes:
+        rate, cpu = measure(sizes, seconds)
+        used = free - torch.cuda.mem_get_info()[0]
+        stats = batches.stats()
+    print(
+        f"{f'recio, {name}, {threads} threads':40}{rate:10,.0f} images/s{rate / hardware:6.1f}x"
+        f"{cpu:8.1f} CPU s/million{used / 1e6:7,.0f} MB, {stats.redone_batches} batches redone, "
+        f"{sum(stats.left_to_cpu.values())} images left to the CPU"
+    )
 
 
 def search(paths: dict[str, Path], seconds: float) -> None:
