@@ -37,6 +37,9 @@ class RecioError(Exception):
         absent.rec cannot open the file: No such file or directory.
     """
 
+    # Only an error about damaged data may be skipped, or make `recio repair` drop a record.
+    _is_damage = False
+
     def __init__(
         self,
         message: str,
@@ -66,6 +69,8 @@ class RecioError(Exception):
 class CorruptRecordError(RecioError):
     """A .rec or tar file is cut off, damaged, or of another kind."""
 
+    _is_damage = True
+
 
 class CorruptIndexError(RecioError):
     """An .idx file cannot be parsed, or belongs to another .rec file."""
@@ -73,6 +78,8 @@ class CorruptIndexError(RecioError):
 
 class DecodeError(RecioError):
     """A sample holds no image that can be decoded and transformed."""
+
+    _is_damage = True
 
 
 class LabelError(RecioError):

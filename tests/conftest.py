@@ -11,11 +11,20 @@ from recio.pinned._cuda import device_count
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
 
+# Ray reads these when it is imported, which any test may be the first to do.
+RAY_ON_LOOPBACK = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_DATA_USAGE_DISABLED": "1",
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # On any system, this means loopback only.
+    "RAY_DATA_DISABLE_PROGRESS_BARS": "1",
+}
+
 
 def pytest_configure(config):
     # A background job ignores Ctrl-C, and so would the programs that the tests interrupt.
     if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
         signal.signal(signal.SIGINT, signal.default_int_handler)
+    os.environ.update(RAY_ON_LOOPBACK)
 
 
 def pytest_runtest_setup(item):

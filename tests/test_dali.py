@@ -8,7 +8,7 @@ import pytest
 from epochs import small_loader, small_rec
 from images import jpeg, to_numpy, write_rec
 from records.recfiles import MAGIC, overwrite, write_faces
-from sources.containers import tiny, write_folder, write_tar
+from sources.containers import labelled, tiny, write_folder, write_tar
 
 import recio
 from recio import transforms as T
@@ -109,6 +109,13 @@ def test_a_folder_and_a_tar_feed_a_pipeline_as_a_rec_file_does(tmp_path, write, 
 
     assert found == [plain(outputs) for outputs in iterator(graph(rec, shuffle=True))]
     assert sum(valid for *_, valid in found) == COUNT
+
+
+def test_the_reader_refuses_a_label_that_float32_would_round(tmp_path):
+    path = write_tar(tmp_path / "0.tar", labelled([tiny(index) for index in range(3)], [0, 2**24 + 1, 2]))
+
+    with pytest.raises(recio.LabelError, match="too large for float32"):
+        list(iterator(from_reader(path)))
 
 
 def test_the_reader_takes_a_url(rec):

@@ -32,17 +32,13 @@ def ray(tmp_path_factory):
     variables = {
         "PYTHONUSERBASE": site.getuserbase(),
         "HOME": str(home),
-        "RAY_USAGE_STATS_ENABLED": "0",
-        "RAY_DATA_USAGE_DISABLED": "1",
-        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system, this means loopback only
-        "RAY_DATA_DISABLE_PROGRESS_BARS": "1",
         **LOOPBACK,
     }
     with pytest.MonkeyPatch.context() as patch, tempfile.TemporaryDirectory() as short_path:
         for name, value in variables.items():
             patch.setenv(name, value)
         ray = pytest.importorskip("ray")
-        assert not ray._private.ray_constants.ENABLE_RAY_CLUSTER, "Ray was imported before this fixture"
+        assert not ray._private.ray_constants.ENABLE_RAY_CLUSTER, "Ray would listen beyond loopback"
         context = ray.init(
             address="local",
             num_cpus=3,

@@ -6,6 +6,7 @@
 #include "bindings/instruction_sets.hpp"
 #include "bindings/module.hpp"
 #include "decode/engine/index_run.hpp"
+#include "decode/engine/labels.hpp"
 #include "decode/single.hpp"
 #include "sources/image_size.hpp"
 #include "storage/crc32c.hpp"
@@ -75,6 +76,14 @@ nb::tuple index_samples(const FileTable& files, nb::handle location_array, nb::h
                           to_numpy(header_checksums), faults_by_row);
 }
 
+nb::object box_fault(Column<float> values) {
+    const LabelValues label{reinterpret_cast<const uint8_t*>(values.data()), uint32_t(values.size()),
+                            LabelValues::float32};
+    std::vector<Object> objects;
+    const Fault fault = read_objects(label, label.count, objects);
+    return fault.kind == Fault::box_form ? nb::cast(fault) : nb::none();
+}
+
 bool takes_fast_path(const nb::bytes& image) {
     const Bytes bytes = bytes_of(image);
     const WithoutGil unlocked;
@@ -101,6 +110,7 @@ void bind_images(nb::module_& module) {
     module.def("instruction_sets", &instruction_sets);
     module.def("seek_entry", &seek_entry, "image"_a, "instruction_set"_a = nb::none());
     module.def("index_samples", &index_samples, "files"_a, "locations"_a, "search"_a = nb::none());
+    module.def("box_fault", &box_fault);
     module.def("takes_fast_path", &takes_fast_path);
     module.def("exif_orientation", [](const nb::bytes& exif) { return exif_orientation(bytes_of(exif)); });
     module.def("decode_jpeg", &decode_jpeg);

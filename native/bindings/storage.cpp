@@ -78,7 +78,12 @@ void bind_storage(nb::module_& module) {
         .value("MEMORY", Fault::memory)
         .value("LABEL_WIDTH", Fault::label_width)
         .value("LABEL_VALUE", Fault::label_value)
+        .value("NEEDS_BOXES", Fault::needs_boxes)
         .value("BOXES", Fault::boxes)
+        .value("BOX_FORM", Fault::box_form)
+        .value("WRONG_SIZE", Fault::wrong_size)
+        .value("TOO_SMALL", Fault::too_small)
+        .value("TOO_LARGE", Fault::too_large)
         .value("TRANSFORM", Fault::transform)
         .value("PYTHON", Fault::python);
     nb::class_<Fault>(module, "Fault").def_ro("kind", &Fault::kind).def_ro("cause", &Fault::cause);

@@ -282,7 +282,8 @@ bool has_sound_rows(const TestBatch& batch) {
     for (const int row : report.stale_rows) REQUIRE(row == kDamaged);
     for (const auto& [row, fault] : report.faults) {
         if (row == kIndexed || row == kWalked) {
-            REQUIRE(fault.kind == Fault::transform);
+            REQUIRE(fault.kind == Fault::transform || fault.kind == Fault::wrong_size ||
+                    fault.kind == Fault::too_small || fault.kind == Fault::too_large);
             return false;
         }
     }

@@ -26,8 +26,13 @@ struct Fault {
         memory,       // The image does not fit in memory.
         label_width,  // The label has another number of values than the batch's labels.
         label_value,  // The label does not fit the batch's type.
+        needs_boxes,  // The label is a detection label, but was read as plain numbers.
         boxes,        // The label is not a detection label.
-        transform,    // The transforms do not bring the image to the batch's size.
+        box_form,     // A box does not have its corners as fractions of the image.
+        wrong_size,   // The transforms do not bring the image to the batch's size.
+        too_small,    // The image is smaller than a crop.
+        too_large,    // The transforms would make the image larger than the limit.
+        transform,    // A transform cannot be applied for another reason.
         python,       // A callback raised, and `cause` is the ticket under which Python kept the exception.
     };
     Kind kind = none;

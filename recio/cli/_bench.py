@@ -40,7 +40,7 @@ def _crop(catalog: Catalog, size: int | None) -> tuple[transforms.Transform, str
     images = describe_images(catalog, 32)
     width, height = images["width"], images["height"]
     if size is None and width and all(s["min"] == s["max"] <= _USUAL_SIZE for s in (width, height)):
-        title = f"whole {width['max']} x {height['max']} images"
+        title = f"whole {height['max']} x {width['max']} images"
         return transforms.Resize((height["max"], width["max"])), title
     size = size or _USUAL_SIZE
     return transforms.RandomResizedCrop(size), f"RandomResizedCrop({size})"

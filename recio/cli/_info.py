@@ -19,6 +19,8 @@ from recio.errors import CorruptRecordError, DecodeError
 from recio.sources._catalog import Catalog
 from recio.sources._labels import NO_LABEL, are_whole, detection_objects
 from recio.sources._reader import CatalogReader
+from recio.sources._source import Source
+from recio.sources.recordio._shortfalls import count_unlisted_images
 from recio.sources.recordio._source import RecordSource
 from recio.storage._files import MissingFileError, is_url
 
@@ -57,6 +59,7 @@ def _describe(catalog: Catalog, sample: int) -> dict[str, Any]:
             "format": source.format,
             "bytes": int(source.stored_sizes().sum()),
             "samples": len(source),
+            "unlisted": _count_unlisted(source),
             "idx": source.idx_path if isinstance(source, RecordSource) else None,
             "seek": source.entries.seek.file.path if source.entries and source.is_indexed else None,
         }
@@ -69,6 +72,13 @@ def _describe(catalog: Catalog, sample: int) -> dict[str, Any]:
         "images": describe_images(catalog, sample),
         "files": files,
     }
+
+
+def _count_unlisted(source: Source) -> int | None:
+    """Count the records that an .idx leaves out. A remote file would have to be downloaded for that."""
+    if not isinstance(source, RecordSource) or not source.may_leave_records_out:
+        return 0
+    return None if source.file.is_remote else count_unlisted_images(source.file, source.offsets)
 
 
 def _range(values: ArrayLike) -> dict[str, int] | None:
@@ -142,6 +152,8 @@ def _rows(facts: dict[str, Any]) -> list[tuple[str, str]]:
     files, classes, images = facts["files"], facts["classes"], facts["images"]
     name = files[0]["path"] + (f" and {len(files) - 1:,} more" if len(files) > 1 else "")
     rows = [("Files", f"{name}, {decimal(facts['bytes'])}"), ("Samples", f"{facts['samples']:,}")]
+    if unlisted := sum(file["unlisted"] or 0 for file in files):
+        rows.append(("Unlisted", f"{count_of(unlisted, 'record')} that the .idx leaves out"))
     formats = dict.fromkeys(file["format"] for file in files)
     rows.insert(1, ("Container", ", ".join(formats)))
     companions = {"idx": "none (not needed)"} if "rec" in formats else {}

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import argparse
+import os
 
 from recio.cli._arguments import add_threads
 from recio.cli._terminal import count_of, note, progress, say
 from recio.packing._repair import repair
+from recio.sources._doubts import REPAIRED_SUFFIX
 from recio.sources.recordio import _classes
 from recio.sources.recordio._samples import is_face_set
 from recio.storage._files import File
@@ -23,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def command(arguments: argparse.Namespace) -> None:
     path = arguments.path
-    output = arguments.output or beside(path, ".repaired.rec")
+    output = arguments.output or beside(path, REPAIRED_SUFFIX)
     with File(path) as file:
         size, faces = file.size, is_face_set(file)
     with progress("Repairing", size, in_bytes=True) as advance:
@@ -32,5 +34,9 @@ def command(arguments: argparse.Namespace) -> None:
         with StagedFile(beside(output, _classes.SUFFIX)) as sink:
             sink.write(_classes.class_lines(names))
     say(f"Wrote {output}: {count_of(tally.good, 'image')}; dropped {tally.bad:,}")
+    if os.path.samefile(os.path.dirname(path) or ".", os.path.dirname(output) or "."):
+        note(
+            f"warning: a job that reads this folder, or a glob in it, may now read both files. Move {path} away."
+        )
     if faces and tally.bad:
         note("warning: the keys now have gaps. recio does not mind, but code that reads keys 1 to N will.")

@@ -28,7 +28,7 @@ class Callback:
         self.schedule = schedule
         self._run = run
         self._pass: Generator[Fed, None, None] | None = None
-        self._expected: tuple[int, int, int] | None = None
+        self._expected: tuple[int, int] | None = None
         self.epoch = 0  # the latest that DALI asked for
         self.was_called = False
         self.is_cut_short = False  # ends the epoch at once
@@ -42,7 +42,7 @@ class Callback:
             self._pass = None
             raise StopIteration
         try:
-            if self._pass is None or expected != (self.epoch, step, self.schedule.generation):
+            if self._pass is None or expected != (self.epoch, step):
                 self.schedule.seek(self.epoch, step)
                 self._pass = self._run()
             fed = next(self._pass)
@@ -52,7 +52,7 @@ class Callback:
             self.in_flight.append(error)
             self.is_cut_short = True
             raise StopIteration from None
-        self._expected = self.epoch, step + 1, self.schedule.generation
+        self._expected = self.epoch, step + 1
         if self.in_flight is not None:
             self.in_flight.append((fed.indices, fed.valid))
         return fed.data

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from recio._core._native import Fault, FaultKind
 from recio.decode._general import decode_image
 from recio.decode._orientation import ExifRule
-from recio.errors import DecodeError
-from recio.sources._faults import BAD_IMAGE_REMEDY, fault_error
+from recio.errors import DecodeError, RecioError
+from recio.sources._faults import BAD_IMAGE_REMEDY, MEMORY_REMEDY, OutOfMemoryError, fault_error
 from recio.transforms._compiled import CompiledTransforms
 
 
@@ -29,6 +29,15 @@ class PythonCallbacks:
     def decode(self, image: bytes) -> NDArray[np.uint8] | str:
         try:
             return self._as_image(decode_image(image, self._color, self._exif))
+        except DecodeError as error:
+            # A fresh error has none of the frames that hold the image.
+            return self._keep(
+                DecodeError(f"{error.cause.rstrip('.')}.", remedy=error.remedy or BAD_IMAGE_REMEDY)
+            )
+        except MemoryError:
+            return self._keep(
+                OutOfMemoryError("there is not enough memory to decode it.", remedy=MEMORY_REMEDY)
+            )
         except BaseException as error:
             return self._keep(error)
 
@@ -41,6 +50,8 @@ class PythonCallbacks:
             image = np.frombuffer(pixels, np.uint8).reshape(shape)
             return self._as_image(function(image, np.random.default_rng(seed)))
         except BaseException as error:
+            if isinstance(error, RecioError):
+                error._is_damage = False  # The image was decoded, so the fault is the function's.
             return self._keep(error)
 
     def _as_image(self, result: object) -> NDArray[np.uint8]:
@@ -54,8 +65,6 @@ class PythonCallbacks:
         return image
 
     def _keep(self, error: BaseException) -> str:
-        if isinstance(error, DecodeError):  # A fresh error has none of the frames that hold the image.
-            error = DecodeError(f"{error.cause.rstrip('.')}.", remedy=error.remedy or BAD_IMAGE_REMEDY)
         ticket = str(next(self._tickets))
         self._errors[ticket] = error
         return ticket

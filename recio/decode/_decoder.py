@@ -61,9 +61,8 @@ class Job:
     errors: dict[int, BaseException] = field(default_factory=dict)
     arrays: list[LeasedArray] = field(default_factory=list)
     ready: Any = None  # Wait for this CUDA event, if there is one, before reading the arrays.
-    stale_rows: list[int] = field(
-        default_factory=list
-    )  # The seek entries of these rows did not match their images.
+    # The seek entries of these rows did not match their images.
+    stale_rows: list[int] = field(default_factory=list)
 
 
 class Decoder(ABC):

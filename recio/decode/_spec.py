@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,7 +14,7 @@ from recio._checks import integer, one_of
 from recio._core import _native
 from recio.decode._callbacks import PythonCallbacks
 from recio.decode._orientation import ExifRule
-from recio.errors import CorruptRecordError, DecodeError
+from recio.errors import RecioError, RecioWarning
 from recio.sources._images import known_formats
 from recio.sources._reader import CatalogReader
 from recio.transforms._base import Size
@@ -73,6 +74,14 @@ class DecodeSpec:
         floats = self.dtype != "uint8"
         return replace(self, transforms=compile_transform(transform, CHANNELS[self.color], floats=floats))
 
+    def warn_if_boxes_stay_behind(self) -> None:
+        if self.boxes and any(step.function for view in self.transforms.views for step in view.steps):
+            message = (
+                "Lambda leaves the boxes as they are, so they will be wrong if its function crops, flips or "
+                "otherwise moves the pixels. Use recio's own transforms for that."
+            )
+            warnings.warn(message, RecioWarning, stacklevel=3)
+
     def fitted(self, reader: CatalogReader) -> DecodeSpec:
         """Return a spec that has all that depends on the data: the width of the labels, and the sizes of the views."""
         catalog = reader.catalog
@@ -106,7 +115,7 @@ class DecodeSpec:
                 return self._with_sizes_of(reader, index)
             except BaseException as error:
                 errors.append(reader.catalog.place_error(error, index))
-                if not isinstance(error, CorruptRecordError | DecodeError):
+                if not (isinstance(error, RecioError) and error._is_damage):
                     raise
         if errors:
             raise errors[0]

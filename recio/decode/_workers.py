@@ -26,9 +26,16 @@ _is_exiting = False
 
 
 def _serve(
-    queue: _native.Queue, spec: _native.DecodeSpec, callbacks: PythonCallbacks, kept_alive: object
+    queue: _native.Queue,
+    spec: _native.DecodeSpec,
+    callbacks: PythonCallbacks,
+    departed: list[int],
+    kept_alive: object,
 ) -> None:
-    queue.serve(spec, callbacks)
+    try:
+        queue.serve(spec, callbacks)
+    finally:
+        departed.append(threading.get_ident())
 
 
 def _stop(queue: _native.Queue, process: int) -> None:
@@ -46,6 +53,7 @@ class Workers:
         self._process = os.getpid()
         self._thread_count = threads
         self._threads: list[threading.Thread] = []
+        self._departed: list[int] = []
         self._deadline = math.inf  # The threads get until then to leave, however often `close` is called.
         _live.add(self)
         self.check()
@@ -54,7 +62,7 @@ class Workers:
 
     def start(self, files: object) -> None:
         """`files` keeps open whatever the jobs will read. If this raises, `close` must follow."""
-        arguments = self._queue, self._spec, self._callbacks, (files, self._in_use)
+        arguments = self._queue, self._spec, self._callbacks, self._departed, (files, self._in_use)
         for number in range(self._thread_count):
             thread = threading.Thread(target=_serve, args=arguments, name=f"recio-{number}", daemon=True)
             thread.start()
@@ -68,9 +76,8 @@ class Workers:
     def finish(self, job: _native.Job) -> dict[int, BaseException]:
         """Wait for a job, and return the errors of its rows."""
         while not self._queue.wait(job, POLL_SECONDS):
-            is_alive = all(thread.is_alive() for thread in self._threads)
-            self.check()
-            if not is_alive:
+            if self._departed or self.closed:
+                self.check()
                 raise RuntimeError("a worker thread of the loader has died; its error was printed above")
         self._in_use.pop(job, None)  # `close` may have emptied it, from another thread.
         errors = {}
@@ -94,9 +101,8 @@ class Workers:
         self._queue.stop()
         self._deadline = min(self._deadline, deadline, time.monotonic() + _JOIN_SECONDS)
         for thread in self._threads:
-            if (
-                thread is not threading.current_thread()
-            ):  # A collection may close the workers from one of them.
+            # A collection may close the workers from one of them.
+            if thread is not threading.current_thread():
                 thread.join(max(0.0, self._deadline - time.monotonic()))
         if not any(thread.is_alive() for thread in self._threads):
             self._in_use.clear()

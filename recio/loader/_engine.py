@@ -13,7 +13,7 @@ import traceback
 import warnings
 import weakref
 from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 
 from recio.decode._decoder import CpuDecoder, Decoder, Destination, Job
@@ -29,7 +29,7 @@ from recio.pinned._devices import CPU, Device
 from recio.pinned._memory import Memory
 from recio.sources._catalog import Catalog
 from recio.sources._reader import CatalogReader, EncodedSample
-from recio.storage._files import StrPath, is_url
+from recio.storage._files import StrPath, UnavailableError, is_url
 from recio.storage._read_ahead import ReadAhead
 from recio.storage._resident import ResidentFiles
 
@@ -66,9 +66,8 @@ class Engine:
         self._threads = threads
         self._depth = prefetch + 1
         self._has_warned_of_stale = False
-        self._running: set[weakref.ref[Workers | ReadAhead[BatchRequest]]] = (
-            set()
-        )  # A set's operations are atomic.
+        # Any thread may use this set, since its operations are atomic.
+        self._running: set[weakref.ref[Workers | ReadAhead[BatchRequest]]] = set()
 
         reader = CatalogReader(catalog)
         if cache == "disk":
@@ -103,8 +102,17 @@ class Engine:
         self.destination.memory.clear()  # Its blocks have the old sizes.
         self._open = reader, self._make_decoder(reader)
 
-    def run(self, key: int, requests: Iterator[BatchRequest], reach: int = 0) -> Generator[Batch, None, None]:
-        """Yield a batch for each request. `key` seeds the transforms, and `reach` is as for `ReadAhead`."""
+    def run(
+        self,
+        key: int,
+        requests: Iterator[BatchRequest],
+        reach: int = 0,
+        on_bad_batch: Callable[[BatchRequest], None] = lambda _: None,
+    ) -> Generator[Batch, None, None]:
+        """Yield a batch for each request. `key` seeds the transforms, and `reach` is as for `ReadAhead`.
+
+        `on_bad_batch` is told of a request just before the error of one of its samples is raised.
+        """
         meter = self.meter
         mark = time.perf_counter()
         reader, decoder = self.require_open()
@@ -122,7 +130,7 @@ class Engine:
                 if not jobs:
                     return
                 # A variable for the batch would keep its memory alive until the next batch had been made.
-                delivery = [self._deliver_oldest(jobs, reader, decoder, workers, style)]
+                delivery = [self._deliver_oldest(jobs, reader, decoder, workers, style, on_bad_batch)]
                 meter.download_wait_seconds += read_ahead.waited_seconds
                 read_ahead.waited_seconds = 0.0
                 meter.loader_seconds += time.perf_counter() - mark
@@ -142,7 +150,13 @@ class Engine:
             jobs.clear()
 
     def _deliver_oldest(
-        self, jobs: deque[Job], reader: CatalogReader, decoder: Decoder, workers: Workers, style: BatchStyle
+        self,
+        jobs: deque[Job],
+        reader: CatalogReader,
+        decoder: Decoder,
+        workers: Workers,
+        style: BatchStyle,
+        on_bad_batch: Callable[[BatchRequest], None],
     ) -> Batch:
         # A GPU gets every job that the workers have done, so that it has work while the oldest is waited for.
         if self.destination.device.kind == "cuda":
@@ -151,7 +165,12 @@ class Engine:
                     decoder.send(workers, job)
         job = decoder.finish(workers, jobs.popleft())
         if job.errors or job.stale_rows:
-            job = self._mend(job, reader, decoder, workers)
+            try:
+                job = self._mend(job, reader, decoder, workers)
+            except Exception as error:
+                if job.errors and not isinstance(error, UnavailableError):
+                    on_bad_batch(job.request)
+                raise
         self.meter.images += job.request.valid
         self.meter.batches += 1
         return Batch(job.request, job.arrays, job.ready, job.native.ids(), style)

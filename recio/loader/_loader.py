@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import closing
-from itertools import islice
 from typing import Any, NoReturn
 
 from recio._checks import integer, one_of, real
 from recio.decode._spec import DecodeSpec
 from recio.loader._batch import Batch
 from recio.loader._engine import Engine, warn_if_unindexed
+from recio.loader._pass import Pass
 from recio.loader._skipping import checked_skip_limit
 from recio.loader._stats import Stats, stats_of
 from recio.order._environment import Ranks, default_threads
@@ -146,22 +145,15 @@ class Loader:
             cache_bytes=cache_bytes,
         )
         warn_if_unindexed(catalog)
+        spec.warn_if_boxes_stay_behind()
 
     def __len__(self) -> int:
         """Return the number of batches in a whole epoch, which is the same on every rank."""
         return len(self._schedule)
 
     def __iter__(self) -> Iterator[Batch]:
-        schedule = self._schedule
-        self._engine.require_open()
-        key, requests = schedule.begin()
-        generation = schedule.generation
-        with closing(self._engine.run(key, requests, schedule.reach)) as batches:
-            # A loop variable would keep each batch alive until the next one had been made.
-            while delivery := list(islice(batches, 1)):
-                if generation == schedule.generation:
-                    schedule.position = delivery[0]._request.end
-                yield delivery.pop()
+        """Make a pass, which is one epoch."""
+        return Pass(self._engine, self._schedule)
 
     @property
     def dataset(self) -> Dataset:
@@ -170,8 +162,8 @@ class Loader:
 
     @property
     def epoch(self) -> int:
-        """The epoch of the running or latest pass, or the one that `set_epoch` or a restored state named."""
-        return self._schedule.epoch
+        """The epoch of the pass that began or delivered last, or the one that has been named or restored since."""
+        return self._schedule.place.epoch
 
     @property
     def sampler(self) -> EpochSetter:
@@ -190,6 +182,7 @@ class Loader:
     def set_transform(self, transform: Transform | Sequence[Transform] | None) -> None:
         """Use other transforms from the next pass on. They are not part of the saved state."""
         self._engine.set_spec(self._engine.spec.with_transform(transform))
+        self._engine.spec.warn_if_boxes_stay_behind()
 
     def state_dict(self) -> dict[str, Any]:
         """The place after the last delivered batch, as JSON-able data. Any rank's restores all ranks."""

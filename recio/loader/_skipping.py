@@ -9,10 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recio._checks import integer, one_of
-from recio.errors import CorruptRecordError, DecodeError
+from recio.errors import RecioError
 from recio.order._sharding import BatchRequest
 from recio.sources._catalog import Catalog
-from recio.sources._faults import IMAGE_SIZE_REMEDY
 
 _log = logging.getLogger("recio")
 
@@ -46,14 +45,13 @@ class Skipper:
         return BatchRequest(request.indices[kept], request.slots[kept], valid, request.end)
 
     def _skip(self, index: int, error: BaseException, is_repeat: bool) -> None:
-        if self._limit is None or not isinstance(error, CorruptRecordError | DecodeError):
+        if self._limit is None or not (isinstance(error, RecioError) and error._is_damage):
             raise error
         if is_repeat or index in self.skipped:
             return
         if len(self.skipped) >= self._limit:
             error.cause += f" That is more than max_errors={self._limit} bad records."
-            if error.remedy != IMAGE_SIZE_REMEDY:
-                error.remedy = "Run `recio check` to list them all."
+            error.remedy = "Run `recio check` to list them all."
             raise error
         self.skipped.add(index)
         error.remedy = ""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +21,37 @@ class Stamp(NamedTuple):
 
     hash: int
     slots: int
+
+
+class _AnnouncedEpoch(int):
+    """An epoch's number as a loader left it in a sampler. The user's own `set_epoch` replaces it with a plain one."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return int, (int(self),)
+
+
+class SamplerEpoch:
+    """Tells a sampler each epoch, and notices when the user has told it one, even if it is the same number."""
+
+    def __init__(self, sampler: Any) -> None:
+        self._sampler = sampler if hasattr(sampler, "set_epoch") else None
+        self._left: object = 0  # This is the sampler's `epoch` as this loader last left it.
+
+    def announce(self, epoch: int) -> None:
+        if self._sampler is not None:
+            self._sampler.set_epoch(epoch)
+            if type(stored := getattr(self._sampler, "epoch", None)) is int:
+                with suppress(AttributeError):
+                    self._sampler.epoch = _AnnouncedEpoch(stored)
+            self._left = getattr(self._sampler, "epoch", None)
+
+    def named_by_user(self) -> int | None:
+        """Return the epoch that the sampler has been given since the last `announce`, if it has been given one."""
+        epoch = getattr(self._sampler, "epoch", None)
+        if not isinstance(epoch, int | np.integer):
+            return None
+        was_replaced = isinstance(self._left, _AnnouncedEpoch) and not isinstance(epoch, _AnnouncedEpoch)
+        return int(epoch) if was_replaced or epoch != self._left else None
 
 
 def check_sampler(sampler: Any, shuffle: bool | str) -> None:
@@ -41,7 +73,7 @@ def warn_if_unseeded(sampler: object) -> None:
             f"this {type(sampler).__name__} has no generator, so the ranks may draw different orders, which "
             "would repeat some samples and lose others. Give it generator=torch.Generator().manual_seed(0)."
         )
-        warnings.warn(message, RecioWarning, stacklevel=4)
+        warnings.warn(message, RecioWarning, stacklevel=6)
 
 
 def draw(sampler: Any, count: int) -> tuple[Order, Stamp]:
@@ -78,6 +110,8 @@ def _real_slots(sampler: Any) -> int:
 def sharded_steps(sampler: Any, order: Indices, sharding: Sharding, start: int) -> Iterator[BatchRequest]:
     """Rank r's index number i has the slot i * ranks + r. `sharding` is for one rank."""
     ranks, rank, real = sampler.num_replicas, sampler.rank, _real_slots(sampler)
+    if start >= real:
+        return
     first, ahead = divmod(start, ranks)  # the ranks below `ahead` have consumed one more, after a resize
     shift = int(rank < ahead)
     for rows in sharding.batches(np.roll(order, -shift), first):

@@ -1,16 +1,24 @@
-"""A loader's place in its epochs, and the saved form of that place, which docs/distributed.md specifies."""
+"""A loader's place in its epochs, and the saved form of that place, which docs/distributed.md specifies.
+
+Several passes may be open at once, as when a callback peeks at a batch. Each has its own `Place`. The schedule's
+state is the place of the pass that delivered last, or the one that the user has named since.
+"""
 
 from __future__ import annotations
 
 import dataclasses
+import warnings
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from recio._checks import integer
+from recio.errors import RecioWarning
 from recio.order._blocks import LANES, BlockOrder, block_length
-from recio.order._sampling import Stamp, draw, is_sharded, sharded_steps, warn_if_unseeded
+from recio.order._sampling import SamplerEpoch, Stamp, draw, is_sharded, sharded_steps, warn_if_unseeded
 from recio.order._sharding import BatchRequest, Sharding
 from recio.order._shuffles import SHUFFLE_VERSION, FileOrder, Order, epoch_key, shuffled
 from recio.sources._catalog import Catalog
@@ -18,11 +26,38 @@ from recio.sources._catalog import Catalog
 STATE_VERSION = 1
 
 
-class Schedule:
-    """`position` counts the slots of `epoch` that all ranks together have consumed.
+@dataclass(slots=True, eq=False)
+class Place:
+    """All ranks together have been given `position` slots of `epoch`. `stamp` is of a sampler's order there."""
 
-    `ranks` gives the rank and the world size when they are needed; without it, `sharding` has them.
-    """
+    epoch: int
+    position: int = 0
+    stamp: Stamp | None = None
+    # The batches up to this position have raised their errors, and are not tried again.
+    failed_up_to: int = 0
+
+    @property
+    def next_position(self) -> int:
+        return max(self.position, self.failed_up_to)
+
+    def pass_over(self, request: BatchRequest) -> None:
+        self.failed_up_to = request.end
+
+
+class Epoch(NamedTuple):
+    """One pass. `key` seeds the transforms, and `requests_from` gives the steps that follow a position."""
+
+    place: Place
+    key: int
+    requests_from: Callable[[int], Iterator[BatchRequest]]
+
+    def requests(self) -> Iterator[BatchRequest]:
+        """Return the steps that are still to come."""
+        return self.requests_from(self.place.next_position)
+
+
+class Schedule:
+    """`ranks` gives the rank and the world size when they are needed. Without it, `sharding` has them."""
 
     def __init__(
         self,
@@ -42,14 +77,11 @@ class Schedule:
         self._seed = seed
         self._shuffle = shuffle
         self._sampler = sampler
-        self.epoch = 0
-        self.position = 0
-        self._has_begun = False  # Once a pass has begun at this place, the next is a new epoch.
-        self._sampler_epoch: object = 0  # This is the sampler's `epoch` as this schedule last left it.
-        self._stamp: Stamp | None = None  # This is of the sampler's order in this epoch.
-        self.generation = (
-            0  # This changes whenever the place is moved, which a running pass then leaves alone.
-        )
+        self._sampler_epoch = SamplerEpoch(sampler)
+        self._has_warned_of_drift = False
+        self.place = Place(0)  # A pass puts its own place here whenever it delivers a batch.
+        # The next pass begins here. Without it, that pass is a new epoch.
+        self._named: Place | None = self.place
 
     @property
     def _sharding(self) -> Sharding:
@@ -57,6 +89,10 @@ class Schedule:
             return self._given_sharding
         rank, world_size = self._ranks()
         return dataclasses.replace(self._given_sharding, rank=rank, world_size=world_size)
+
+    @property
+    def _rank_count(self) -> int:
+        return int(self._sampler.num_replicas) if is_sharded(self._sampler) else self._sharding.world_size
 
     @property
     def batch_size(self) -> int:
@@ -71,88 +107,104 @@ class Schedule:
         return self._sharding.steps(self._samples if self._sampler is None else len(self._sampler))
 
     def set_epoch(self, epoch: int) -> None:
+        """Name the next pass's epoch. A restored place within that epoch is kept."""
         epoch = integer("epoch", epoch, 0)
-        if epoch == self.epoch and not self._has_begun:
-            self._move(epoch, self.position, self._stamp)
-        else:
-            self._move(epoch)
+        named = self._named
+        self._name(named if named is not None and named.epoch == epoch else Place(epoch))
 
     def seek(self, epoch: int, step: int) -> None:
         """Make the next pass begin after this many steps of a whole epoch."""
-        ranks = self._sampler.num_replicas if is_sharded(self._sampler) else self._sharding.world_size
-        self._move(epoch, step * self.batch_size * ranks)
+        self._name(Place(epoch, step * self.batch_size * self._rank_count))
 
-    def _move(self, epoch: int, position: int = 0, stamp: Stamp | None = None) -> None:
-        self.epoch = epoch
-        self.position = position
-        self._stamp = stamp
-        self._has_begun = False
-        self.generation += 1
-        if hasattr(self._sampler, "set_epoch"):
-            self._sampler.set_epoch(epoch)
-            self._sampler_epoch = getattr(self._sampler, "epoch", None)
+    def _name(self, place: Place) -> None:
+        self.place = self._named = place
+        self._sampler_epoch.announce(place.epoch)
 
-    def begin(self) -> tuple[int, Iterator[BatchRequest]]:
-        """Start a pass. Returns the key of its plans, and its steps."""
-        told = getattr(self._sampler, "epoch", None) if hasattr(self._sampler, "set_epoch") else None
-        if isinstance(told, int | np.integer) and told != self._sampler_epoch:  # by sampler.set_epoch(e)
-            self.set_epoch(int(told))
-        else:
-            self.set_epoch(self.epoch + self._has_begun)
-        steps = self._own_steps(self.epoch, self.position) if self._sampler is None else self._sampled_steps()
-        self._has_begun = True
-        return epoch_key(self._seed, self.epoch, "plan"), steps
+    def begin(self) -> Epoch:
+        """Start a pass. If it raises, the next call starts the same one."""
+        if (told := self._sampler_epoch.named_by_user()) is not None:
+            self.set_epoch(told)
+        elif self._named is None:
+            self._warn_if_unfinished()
+            self.set_epoch(self.place.epoch + 1)
+        place = self._named
+        assert place is not None
+        self._name(place)
+        requests_from = self._own_steps(place) if self._sampler is None else self._sampled_steps(place)
+        self._named = None
+        return Epoch(place, epoch_key(self._seed, place.epoch, "plan"), requests_from)
 
-    def _own_steps(self, epoch: int, position: int) -> Iterator[BatchRequest]:
-        start = min(position, self._samples)
-        return self._sharding.batches(self._order(epoch), start, interleaved=self._shuffle == "blocks")
+    def _steps_left(self, position: int, slots: int) -> int:
+        ranks = self._sampler.num_replicas if is_sharded(self._sampler) else 1
+        return self._sharding.steps(max(0, -((position - slots) // ranks)))
+
+    def _warn_if_unfinished(self) -> None:
+        """A rank that alone leaves a pass, as after a peek at one batch, would stay an epoch ahead of the others."""
+        place = self.place
+        slots = place.stamp.slots if place.stamp and self._sampler is not None else self._samples
+        if (
+            self._rank_count > 1
+            and self._steps_left(place.next_position, slots)
+            and not self._has_warned_of_drift
+        ):
+            self._has_warned_of_drift = True
+            message = (
+                f"the pass over epoch {place.epoch} was left unfinished, and this one moves on to epoch "
+                f"{place.epoch + 1}. Unless every rank did the same, their samples will overlap from now on. "
+                "Call loader.set_epoch(epoch) before each pass."
+            )
+            warnings.warn(message, RecioWarning, stacklevel=5)
+
+    def _own_steps(self, place: Place) -> Callable[[int], Iterator[BatchRequest]]:
+        return partial(
+            self._sharding.batches, self._order(place.epoch), interleaved=self._shuffle == "blocks"
+        )
 
     def _order(self, epoch: int) -> Order:
-        count = self._samples
         if self._shuffle == "blocks":
-            return BlockOrder(count, self._block_length, epoch_key(self._seed, epoch, "blocks"))
+            return BlockOrder(self._samples, self._block_length, epoch_key(self._seed, epoch, "blocks"))
         if self._shuffle:
-            return shuffled(count, epoch_key(self._seed, epoch, "order"))
-        return FileOrder(count)
+            return shuffled(self._samples, epoch_key(self._seed, epoch, "order"))
+        return FileOrder(self._samples)
 
-    def _sampled_steps(self) -> Iterator[BatchRequest]:
-        sampler, sharding, saved = self._sampler, self._sharding, self._stamp
+    def _sampled_steps(self, place: Place) -> Callable[[int], Iterator[BatchRequest]]:
+        sampler = self._sampler
+        sharding = self._sharding
+        saved = place.stamp if place.position else None
         if sharding.world_size > 1:
             warn_if_unseeded(sampler)
-        ranks = sampler.num_replicas if is_sharded(sampler) else 1
-        if saved and self.position and sharding.steps(-((self.position - saved.slots) // ranks)) <= 0:
-            return iter(())  # the saved epoch was over, so its order does not matter
+        if saved and not self._steps_left(place.position, saved.slots):
+            return lambda _: iter(())  # The saved epoch was over, so its order does not matter.
         order, stamp = draw(sampler, self._samples)
-        if saved and self.position and stamp.hash != saved.hash:
+        if saved and stamp.hash != saved.hash:
             raise ValueError(
-                f"the sampler's order for epoch {self.epoch} is not the one that the state was saved with. "
+                f"the sampler's order for epoch {place.epoch} is not the one that the state was saved with. "
                 "To resume within an epoch, a sampler must give the same order for the same epoch. "
-                f"To go on with the next epoch instead, call set_epoch({self.epoch + 1})."
+                f"To go on with the next epoch instead, call set_epoch({place.epoch + 1})."
             )
-        self._stamp = stamp
-        if self.position >= stamp.slots:
-            return iter(())
+        place.stamp = stamp
         if isinstance(order, np.ndarray) and is_sharded(sampler):
-            return sharded_steps(sampler, order, sharding, self.position)
-        return sharding.batches(order, self.position)
+            return partial(sharded_steps, sampler, order, sharding)
+        return partial(sharding.batches, order)
 
     def _identity(self) -> dict[str, Any]:
         return {"seed": self._seed, "shuffle": "sampler" if self._sampler is not None else self._shuffle}
 
     def state(self) -> dict[str, Any]:
+        place = self.place
         return {
             "version": STATE_VERSION,
             "shuffle_version": SHUFFLE_VERSION,
             "dataset": dict(self._data),
             **self._identity(),
-            # Always the same keys, since torch.distributed.checkpoint loads only those that it finds here.
-            "sampler": (self._stamp or Stamp(0, 0))._asdict(),
-            "epoch": self.epoch,
-            "position": self.position,
+            # The keys are always the same, since torch.distributed.checkpoint loads only those that it finds here.
+            "sampler": (place.stamp or Stamp(0, 0))._asdict(),
+            "epoch": place.epoch,
+            "position": place.position,
         }
 
     def restore(self, state: Mapping[str, Any]) -> None:
-        """Changes nothing if it raises."""
+        """If this raises, it has changed nothing."""
         if not isinstance(state, Mapping) or "version" not in state:
             raise ValueError("state: expected what a recio Loader's state_dict() returned")
         for key, known in (("version", STATE_VERSION), ("shuffle_version", SHUFFLE_VERSION)):
@@ -175,9 +227,8 @@ class Schedule:
                 )
         stamp = Stamp(*(integer(key, state["sampler"][key], 0) for key in Stamp._fields))
         limit = self._samples if self._sampler is None else stamp.slots
-        self._move(
-            integer("epoch", state["epoch"], 0), integer("position", state["position"], 0, limit), stamp
-        )
+        position = integer("position", state["position"], 0, limit)
+        self._name(Place(integer("epoch", state["epoch"], 0), position, stamp))
 
 
 def _missing_keys(expected: Mapping[str, Any], found: object, prefix: str = "") -> list[str]:

@@ -43,7 +43,9 @@ class Sharding:
 
     def batches(self, order: Order, start: int = 0, interleaved: bool = False) -> Iterator[BatchRequest]:
         """With `interleaved`, each rank takes every world_size-th slot of a whole step instead."""
-        size, length = self.batch_size, len(order)
+        size = self.batch_size
+        length = len(order)
+        start = min(start, length)
         stride = size * self.world_size
         remainder = (length - start) % stride
         tail = length - remainder

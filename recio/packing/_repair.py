@@ -7,21 +7,38 @@ import os
 import warnings
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, nullcontext
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from recio._core._native import box_fault
 from recio.decode._failures import memory_error_at
 from recio.decode._general import decode_image
-from recio.errors import CorruptIndexError, CorruptRecordError, DecodeError, RecioError, RecioWarning
+from recio.errors import (
+    CorruptIndexError,
+    CorruptRecordError,
+    DecodeError,
+    LabelError,
+    RecioError,
+    RecioWarning,
+)
 from recio.packing._outputs import require_apart
-from recio.packing._writer import RecordSink, pack, record_files
-from recio.sources.recordio._damage import Checksums, salvage_offsets
+from recio.packing._writer import Packed, RecordSink, pack, record_files
+from recio.sources._faults import fault_error
+from recio.sources.recordio._checksums import Checksums
+from recio.sources.recordio._damage import salvage_offsets
 from recio.sources.recordio._format import unpack
 from recio.sources.recordio._idx import read_keyed_offsets
 from recio.sources.recordio._names import NAMES_SUFFIX, RecordNames, names_file
 from recio.sources.recordio._samples import find_samples, is_face_set, require_images
+from recio.sources.recordio._shortfalls import (
+    UNLISTED_REMEDY,
+    count_unlisted_images,
+    face_header_mismatch,
+    is_own_idx,
+)
 from recio.sources.recordio._source import find_idx
 from recio.sources.recordio._survey import read_raw
 from recio.storage._files import File
@@ -57,10 +74,14 @@ class _Examiner:
     def __init__(
         self, file: File, checksums: Checksums, threads: int, report: Report, advance: Advance
     ) -> None:
-        self._file, self._threads, self._report, self._advance = file, threads, report, advance
+        self._file = file
+        self._threads = threads
+        self._report = report
+        self._advance = advance
         self._faces = is_face_set(file)
         self._checksums = checksums
-        self._good = self._bad = 0
+        self._good = 0
+        self._bad = 0
 
     @property
     def tally(self) -> Tally:
@@ -112,23 +133,36 @@ class _Examiner:
         return payload, True
 
 
+def _require_sound_label(checksums: Checksums, offset: int, payload: bytes) -> None:
+    """A doubtful label is no proof of damage, so `check` reports it and `repair` keeps it."""
+    if checksums.has_other_header(offset, payload):
+        raise LabelError("its label or id has changed since the seek file was written.")
+    label = unpack(payload).label
+    if isinstance(label, np.ndarray) and (fault := box_fault(label)):
+        raise fault_error(fault)
+
+
 def check(rec_path: str, idx: str | None, threads: int, report: Report, advance: Advance) -> Tally:
     """Examine the samples. If the file cannot be opened for loading, examine whatever can be found in it."""
     idx_path = find_idx(rec_path, idx)
     refusal: RecioError | None = None
     with File(rec_path) as file:
+        shortfalls = []
         try:
             with nullcontext() if idx_path is None else File(idx_path) as idx_file:
                 offsets = find_samples(file, idx_file).offsets
+            shortfalls = _shortfalls(file, offsets, idx_path)
         except (CorruptIndexError, CorruptRecordError) as error:
             offsets, refusal = salvage_offsets(file), error
         except DecodeError as error:  # its records are not images
             offsets, refusal = np.empty(0, np.int64), error
         with closing(Checksums(file)) as checksums:
             examiner = _Examiner(file, checksums, threads, report, advance)
-            for _ in examiner.survivors(offsets, lambda *_: None):
+            for _ in examiner.survivors(offsets, partial(_require_sound_label, checksums)):
                 pass
-    tally = examiner.tally
+    for shortfall in shortfalls:
+        report(shortfall)
+    tally = examiner.tally._replace(bad=examiner.tally.bad + len(shortfalls))
     if refusal is None and (lost := checksums.count_from(file.size)):
         message = f"the file is cut off: it ends here, but its seek file lists {lost:,} more records."
         refusal = CorruptRecordError(message, path=rec_path, offset=file.size)
@@ -137,6 +171,19 @@ def check(rec_path: str, idx: str | None, threads: int, report: Report, advance:
         return tally
     report(refusal)
     return tally._replace(bad=tally.bad + 1)
+
+
+def _shortfalls(file: File, offsets: NDArray[np.int64], idx_path: str | None) -> list[RecioError]:
+    """Return the problems with how many samples there are. A subset under a name of its own is only counted."""
+    unlisted = 0 if idx_path is None else count_unlisted_images(file, offsets)
+    cause = f"it leaves out {unlisted:,} of the records in {file.path}."
+    if unlisted and is_own_idx(file.path, idx_path):
+        return [CorruptIndexError(cause, path=idx_path, remedy=UNLISTED_REMEDY)]
+    if unlisted:
+        warnings.warn(f"{idx_path}: {cause}", RecioWarning, stacklevel=1)
+    elif len(offsets) and is_face_set(file) and (mismatch := face_header_mismatch(file, offsets)):
+        return [CorruptRecordError(mismatch, path=file.path)]
+    return []
 
 
 def repair(
@@ -156,11 +203,16 @@ def repair(
         used, unlisted = set(keys.values()), 0
         spare: Iterator[str] = (key for key in map(str, itertools.count()) if key not in used)
         examiner = _Examiner(file, checksums, threads, report, advance)
+        relabelled: list[int] = []
+
+        def repack(offset: int, payload: bytes) -> tuple[int, Packed]:
+            if checksums.has_other_header(offset, payload):
+                relabelled.append(offset)
+            return offset, pack(payload, unpack(payload).id)
+
         sink = RecordSink(output)
         try:
-            survivors = examiner.survivors(
-                salvage_offsets(file), lambda offset, payload: (offset, pack(payload, unpack(payload).id))
-            )
+            survivors = examiner.survivors(salvage_offsets(file), repack)
             ids = []
             with closing(survivors):
                 for offset, record in survivors:
@@ -179,6 +231,12 @@ def repair(
             sink.discard()
     if keys and unlisted:
         message = f"{output} includes {unlisted:,} records that {idx_path} does not list."
+        warnings.warn(message, RecioWarning, stacklevel=1)
+    if relabelled:
+        message = (
+            f"{output} includes {len(relabelled):,} records whose labels or ids have changed since the seek file was "
+            f"written. The first is at byte {min(relabelled)} of {rec_path}."
+        )
         warnings.warn(message, RecioWarning, stacklevel=1)
     return examiner.tally
 

@@ -128,9 +128,8 @@ def activate(ordinal: int) -> AbstractContextManager[None]:
     """
     context = _primary_context(ordinal)
     current = ctypes.c_void_p()
-    _driver().cuCtxGetCurrent(
-        ctypes.byref(current)
-    )  # If this fails, so does the next call, which is checked.
+    # If this fails, so does the next call, which is checked.
+    _driver().cuCtxGetCurrent(ctypes.byref(current))
     if current.value == context.value:
         return _ALREADY_CURRENT
     if ordinal == 0 and not current:

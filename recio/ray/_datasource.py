@@ -174,9 +174,9 @@ def _read(part: _Part, steps: range, rows: int, work: _Work) -> Iterator[Any]:
     engine = Engine(catalog, spec, rows, threads=work.threads, prefetch=0, skip_limit=work.skip_limit)
     schedule = Schedule(catalog, Sharding(rows), seed, shuffle=False, sampler=None)
     schedule.seek(0, steps.start)
-    key, requests = schedule.begin()
+    epoch = schedule.begin()
     with _loading_truncated_images(work.loads_truncated), closing(engine):
-        for batch in engine.run(key, islice(requests, len(steps))):
+        for batch in engine.run(epoch.key, islice(epoch.requests(), len(steps))):
             columns = {
                 "image": batch.images,
                 "label": batch.labels,

@@ -19,12 +19,10 @@ from numpy.typing import NDArray
 from recio._cached import cached_property
 from recio._core._native import crc32c
 from recio.errors import LabelError, RecioError, RecioWarning, StorageError
-from recio.sources._class_folders import doubts_about
+from recio.sources._doubts import doubts_about_dataset, stored_class_names
 from recio.sources._formats import GivenCompanions, find_specs, open_sources
 from recio.sources._labels import NO_LABEL, Labels
 from recio.sources._source import Names, Source, SourceSpec
-from recio.sources.recordio._classes import read_class_names
-from recio.sources.tar._source import TarSource
 from recio.storage._files import MissingFileError, Paths
 from recio.storage._paths import as_list
 
@@ -115,7 +113,10 @@ class Catalog:
             messages[_MOST_WARNINGS - 1 :] = [
                 f"{self.path}: the dataset has {more:,} more warnings. `recio check` lists them."
             ]
-        for message in messages + self._doubts_about_labels():
+        messages += [
+            f"{self.path}: {doubt}" for doubt in doubts_about_dataset(self.sources, self._named_classes)
+        ]
+        for message in messages:
             warnings.warn(message, RecioWarning, stacklevel=4)
         return self
 
@@ -127,37 +128,6 @@ class Catalog:
             raise MissingFileError(
                 " ".join(["found no images there.", *reasons[:1]]), path=self.path, remedy=remedy
             )
-
-    def _doubts_about_labels(self) -> list[str]:
-        doubts = doubts_about(self._named_classes or [])
-        filled = [source for source in self.sources if len(source)]
-        if len(filled) > 1 and any(source.table.labels is not None for source in filled):
-            unlabelled = [source for source in filled if _has_no_labels(source)]
-            numbered = [
-                source for source in filled if not source.table.classes and not _has_no_labels(source)
-            ]
-            if 0 < len(unlabelled) < len(filled):
-                doubts.append(
-                    f"{unlabelled[0].path} has no labels, so its samples get {NO_LABEL} among labelled ones."
-                )
-            if numbered and self._named_classes and self._stored_class_names(numbered) != self._named_classes:
-                doubts.append(
-                    f"the labels of {numbered[0].path} are numbers, while other parts of the dataset name their "
-                    "classes. The same label may stand for different classes."
-                )
-        by_depth = {
-            source.class_depth: source
-            for source in reversed(filled)
-            if isinstance(source, TarSource) and source.class_depth is not None
-        }
-        if len(by_depth) > 1:
-            shallow = by_depth[min(by_depth)]
-            deep = by_depth[max(by_depth)]
-            doubts.append(
-                f"the folders that name the classes lie deeper in {deep.path} than in {shallow.path}, so some may "
-                "not be classes. Check `dataset.classes`."
-            )
-        return [f"{self.path}: {doubt}" for doubt in doubts]
 
     def __len__(self) -> int:
         return self.starts[-1]
@@ -214,13 +184,7 @@ class Catalog:
     @cached_property
     def classes(self) -> list[str] | None:
         """The name of each label, if the data tells."""
-        return self._named_classes or self._stored_class_names(self.sources)
-
-    @staticmethod
-    def _stored_class_names(sources: Sequence[Source]) -> list[str] | None:
-        if all(source.format == "rec" for source in sources):
-            return read_class_names([source.spec.path for source in sources]) or None
-        return None
+        return self._named_classes or stored_class_names(self.sources)
 
     def renumbered(self, source: Source, labels: NDArray[Any]) -> NDArray[Any]:
         """Turn labels that index one source's classes into the catalog's."""
@@ -266,8 +230,3 @@ class Catalog:
     def unindexed(self) -> list[Source]:
         """The sources that have samples without seek entries."""
         return [source for source in self.sources if len(source) and not source.is_indexed]
-
-
-def _has_no_labels(source: Source) -> bool:
-    labels = source.table.labels
-    return labels is not None and bool((labels[0] == NO_LABEL).all() and (labels == NO_LABEL).all())

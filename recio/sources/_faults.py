@@ -11,10 +11,25 @@ _SKIP = 'pass on_error="skip" to continue without it'
 BAD_IMAGE_REMEDY = (
     f"`recio check` lists all such samples; remove it (from a .rec, with `recio repair`), or {_SKIP}."
 )
+MEMORY_REMEDY = "Use fewer threads, or give the process more memory."
 LABEL_WIDTH_REMEDY = "Give all samples labels of one width, or pick one value with label_column."
 IMAGE_SIZE_REMEDY = (
-    "Use a transform, such as Resize or RandomResizedCrop, that brings every image to one size."
+    "End the transforms with one that gives every image the same size: CenterCrop, RandomResizedCrop, or Resize with "
+    "a (height, width). Resize with a single number keeps each image's shape."
 )
+
+
+class TransformError(DecodeError):
+    """The transforms cannot be applied to an image that is itself healthy."""
+
+    _is_damage = False
+
+
+class OutOfMemoryError(DecodeError, MemoryError):
+    """There is too little memory for an image that may well be healthy."""
+
+    _is_damage = False
+
 
 _ERRORS: dict[FaultKind, tuple[type[RecioError], str]] = {
     FaultKind.STORAGE: (StorageError, "Check the disk or the mount."),
@@ -26,11 +41,19 @@ _ERRORS: dict[FaultKind, tuple[type[RecioError], str]] = {
     FaultKind.CUT_OFF: (CorruptRecordError, f"Copy the file again, or {_SKIP}."),
     FaultKind.RECORD: (CorruptRecordError, f"Copy the file and its .idx again, or {_SKIP}."),
     FaultKind.DECODE: (DecodeError, BAD_IMAGE_REMEDY),
-    FaultKind.MEMORY: (DecodeError, BAD_IMAGE_REMEDY),
+    FaultKind.MEMORY: (OutOfMemoryError, MEMORY_REMEDY),
     FaultKind.LABEL_WIDTH: (LabelError, LABEL_WIDTH_REMEDY),
     FaultKind.LABEL_VALUE: (LabelError, 'Pass label_dtype="float32".'),
+    FaultKind.NEEDS_BOXES: (LabelError, 'Pass boxes=True. For the plain values, pass label_dtype="float32".'),
     FaultKind.BOXES: (LabelError, "boxes=True needs labels as `im2rec --pack-label` packs a detection list."),
-    FaultKind.TRANSFORM: (DecodeError, IMAGE_SIZE_REMEDY),
+    FaultKind.BOX_FORM: (
+        LabelError,
+        "Divide boxes in pixels by the image's width and height, and pack them again.",
+    ),
+    FaultKind.WRONG_SIZE: (TransformError, IMAGE_SIZE_REMEDY),
+    FaultKind.TOO_SMALL: (TransformError, "Resize it first, or give RandomCrop pad_if_needed=True."),
+    FaultKind.TOO_LARGE: (TransformError, "Give Resize a max_size, or crop before resizing."),
+    FaultKind.TRANSFORM: (TransformError, "Check the arguments of the transforms."),
 }
 
 

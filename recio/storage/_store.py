@@ -55,9 +55,8 @@ class Store:
             self.opens_on_demand = True
             return self.table.add_list(os.fsencode(file.prefix), file.names.data, file.names.bounds)
         if file.is_remote:
-            number = self.table.add_closed(
-                b"", 0, 0
-            )  # The core never opens it, and only keeps its number free.
+            # The core never opens it, and only keeps its number free.
+            number = self.table.add_closed(b"", 0, 0)
             self.remote[number] = cast("RemoteFile", file)
             return number
         if (descriptor := file.descriptor) is None:

@@ -69,7 +69,7 @@ def test_check_finds_damage_and_repair_keeps_the_rest(path, tmp_path, damage, co
 def test_a_flipped_bit_is_found_through_the_seek_file(path, count):
     offsets = write_pictures(path, count)
     recio("index", path)
-    flip_bit(path, offsets[7] + 14)  # in the label
+    flip_bit(path, offsets[7] + 60)  # This is in a quantisation table, so the image still decodes.
 
     assert f"record 7 (byte {offsets[7]}): its bytes have changed" in recio("check", path, status=1).out
     assert f"{count - 1} images; dropped 1" in recio("repair", path).out

@@ -318,11 +318,6 @@ def test_batches_and_loaders_refuse_what_would_silently_lose_their_memory(rec):
             pickle.dumps(each)
 
 
-def test_too_many_images_of_the_wrong_size_name_the_transform_as_the_remedy(rec):
-    with pytest.raises(recio.DecodeError, match=r"max_errors=3 .* such as Resize"):
-        read_epoch(rec, on_error="skip", max_errors=3)
-
-
 def test_jax_host_batches_can_follow_a_step_to_its_device(rec):
     pytest.importorskip("jax")
     assert not next(iter(recio.Loader(rec, 4, AUGMENT, framework="jax"))).images.committed

@@ -145,7 +145,7 @@ def test_iter_changes_nothing_until_the_first_next(rec):
     assert steps(waiting) == expected[1]
 
 
-def test_a_pass_that_was_left_behind_does_not_move_the_place(rec):
+def test_the_state_follows_the_pass_that_delivered_last(rec):
     loader = small_loader(rec, 5)
     old, new = iter(loader), iter(loader)
     next(old)
@@ -153,7 +153,7 @@ def test_a_pass_that_was_left_behind_does_not_move_the_place(rec):
 
     next(old)
 
-    assert (saved(loader)["epoch"], saved(loader)["position"]) == (1, 5)
+    assert (saved(loader)["epoch"], saved(loader)["position"]) == (0, 10)
 
 
 def test_a_state_follows_its_data_to_another_name_without_the_seek_file(rec, tmp_path):

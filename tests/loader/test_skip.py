@@ -2,10 +2,11 @@ import pytest
 from epochs import flat, global_steps, indices, small_loader, small_rec, steps, valid_rows
 from hypothesis import given
 from hypothesis import strategies as st
-from images import jpeg, write_rec
+from images import encode, jpeg, picture, write_rec
 from records.recfiles import overwrite
 
 import recio
+from recio import transforms as T
 
 COUNT = 20
 IMAGES = [jpeg(16, 16, index) for index in range(COUNT)]
@@ -121,3 +122,34 @@ def test_resuming_past_skipped_records_equals_the_uninterrupted_run(tmp_path):
         for each in two:
             each.load_state_dict(state)
         assert flat(global_steps(two)) == flat(run[done:])
+
+
+def refuse(image, _):
+    raise recio.DecodeError("the user's function refuses it.")
+
+
+@pytest.mark.parametrize(
+    ("transform", "message"),
+    [
+        (T.Resize(8), "8 pixels high and 16 wide.*Resize with a single number keeps each image's shape"),
+        (T.RandomCrop(16), "too small for a crop.*pad_if_needed=True"),
+        ([T.Resize(40_000), T.CenterCrop(8)], "limit.*max_size"),
+        ([T.Lambda(refuse), T.Resize((8, 8))], "the user's function refuses it"),
+    ],
+)
+def test_a_mistake_in_the_transforms_is_not_skipped(tmp_path, transform, message):
+    path = write_rec(tmp_path / "a.rec", [jpeg(16, 16), jpeg(24, 12)])
+
+    with pytest.raises(recio.DecodeError, match=message):
+        list(recio.Loader(path, 2, transform, on_error="skip"))
+
+
+def test_a_lack_of_memory_is_not_skipped(tmp_path, monkeypatch):
+    def exhausted(*_):
+        raise MemoryError
+
+    path = write_rec(tmp_path / "a.rec", [jpeg(16, 16), encode(picture(16, 16), "PNG")])
+    monkeypatch.setattr("recio.decode._callbacks.decode_image", exhausted)
+
+    with pytest.raises(MemoryError, match=r"record 1 .*not enough memory"):
+        list(recio.Loader(path, 2, T.Resize((8, 8)), on_error="skip"))

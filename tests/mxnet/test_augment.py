@@ -114,7 +114,7 @@ def test_random_interpolation_uses_all_five_methods(run):
 
 
 def test_image_below_the_largest_crop_size_is_always_an_error(run):
-    with pytest.raises(recio.DecodeError, match=r"record 0 .*too small for a crop of 22 x 22"):
+    with pytest.raises(recio.DecodeError, match=r"record 0 .*a crop that is 22 pixels high and 22 wide"):
         run(min_crop_size=2, max_crop_size=22)
 
 

@@ -237,7 +237,9 @@ def test_remedies_name_only_what_an_iterator_takes(make, tmp_path):
 
     with pytest.raises(recio.LabelError, match=r"record 1 .* take them from path_imglist\.$"):
         make(path_imgrec="ragged.rec").next()
-    with pytest.raises(recio.DecodeError, match=r"40 x 32 .* must have the size of data_shape\.$"):
+    with pytest.raises(
+        recio.DecodeError, match=r"32 pixels high and 40 wide.* must have the size of data_shape\.$"
+    ):
         make(aug_seq="").next()
 
 

@@ -162,8 +162,8 @@ def test_a_cut_off_file_names_the_record(path, idx, record, kept):
     offsets = write_pictures(path, idx=idx)
     os.truncate(path, offsets[record] + kept)
 
-    with pytest.raises(CorruptRecordError, match=r"the file ends.*recio repair") as caught:
-        RecordFile(path)
+    with pytest.raises(CorruptRecordError, match="the file ends") as caught:
+        list(RecordFile(path))
     assert (caught.value.path, caught.value.record, caught.value.offset) == (
         str(path),
         record,

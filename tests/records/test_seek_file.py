@@ -18,7 +18,10 @@ from recio.sources import _formats
 from recio.sources._catalog import Catalog
 from recio.sources._reader import CatalogReader
 
-pytestmark = pytest.mark.filterwarnings("error::recio.errors.RecioWarning")
+# The warnings about left-out and repeated samples have tests of their own.
+pytestmark = pytest.mark.filterwarnings(
+    "error::recio.errors.RecioWarning", "ignore:.*it lists only", "ignore:.*the same samples"
+)
 
 
 @pytest.fixture

@@ -106,7 +106,15 @@ def test_the_manual_accounts_for_every_byte_for_a_tar_file(tmp_path, format):
     with tarfile.open(path) as archive:
         images, labels = archive.getmembers()[::2], archive.getmembers()[1::2]
     data = path.read_bytes()
-    assert facts == {"format": "tar", "image": None, "label": None, "classes": None, "warnings": []}
+    assert facts == {
+        "format": "tar",
+        "image": None,
+        "label": None,
+        "classes": None,
+        "class_depth": None,
+        "has_links": False,
+        "warnings": [],
+    }
     assert names_in(columns) == list("012345")
     assert columns == {
         "offsets": [member.offset for member in images],
@@ -114,7 +122,9 @@ def test_the_manual_accounts_for_every_byte_for_a_tar_file(tmp_path, format):
         "leads": [member.offset_data - member.offset for member in images],
         "checksums": [crc32c(data[member.offset : member.offset_data]) for member in images],
         "labels": [0, 10, 20, 30, 40, 50],
-        "label_offsets": [member.offset_data for member in labels],
-        "label_sizes": [member.size for member in labels],
-        "label_checksums": [crc32c(data[member.offset_data :][: member.size]) for member in labels],
+        "label_offsets": [member.offset for member in labels],
+        "label_sizes": [member.offset_data + member.size - member.offset for member in labels],
+        "label_checksums": [
+            crc32c(data[member.offset : member.offset_data + member.size]) for member in labels
+        ],
     }

@@ -79,7 +79,7 @@ def test_each_change_to_a_folder_is_noticed_at_the_next_opening(tmp_path, prepar
 
     for change in changes:
         change()
-        dataset = recio.Dataset(root)
+        dataset, _ = open_with_warnings(root)
         assert {root / name for name in dataset.names} == set(root.rglob("*.jpg"))
         assert images_of(dataset) == [(root / name).read_bytes() for name in dataset.names]
         assert all(name.startswith(f"{label}/") for name, label in labels_by_name(dataset))
@@ -182,9 +182,10 @@ def test_another_folders_seek_file_changes_nothing(tmp_path, decoder):
 
     shutil.copy(other / "recio.seek", ours)
 
-    actual = read_with(decoder, ours, CROP)
+    dataset, _ = open_with_warnings(ours)
+    actual = read_with(decoder, dataset, CROP)
     np.testing.assert_array_equal(actual.images, expected.images)
-    assert labels_by_name(recio.Dataset(ours)) == list(zip(FILES, ["cat", "cat", "dog"], strict=True))
+    assert labels_by_name(dataset) == list(zip(FILES, ["cat", "cat", "dog"], strict=True))
 
 
 # Each pair is the start of two archives that differ in too few bytes for a seek file's digest to tell them apart.

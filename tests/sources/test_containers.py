@@ -1,6 +1,7 @@
 """A folder, a tar and a .rec file of the same images give the same batches, however they are read."""
 
 import shutil
+import warnings
 from itertools import islice
 
 import numpy as np
@@ -179,6 +180,7 @@ def test_data_that_is_kept_on_the_gpu_may_have_empty_and_bad_images(damaged, con
 @pytest.mark.gpu
 @pytest.mark.parametrize("is_indexed", [False, True])
 def test_a_file_that_is_rewritten_after_its_copy_went_to_the_gpu_is_never_a_mixture(tmp_path, is_indexed):
+    warnings.filterwarnings("ignore", ".* do not match their seek entries")
     root = write_folder(tmp_path, {"0.jpg": jpeg(300, 300)})
     if is_indexed:
         commands.recio("index", root)

@@ -193,7 +193,9 @@ def test_torchvisions_modes_and_pillows_constants_name_the_same_filters(rec):
 
 
 def test_image_smaller_than_a_random_crop_is_named(rec):
-    with pytest.raises(recio.DecodeError, match=r"record 0 .* too small for a crop of 500 x 400"):
+    with pytest.raises(
+        recio.DecodeError, match=r"record 0 .* too small for a crop that is 400 pixels high and 500 wide"
+    ):
         read_epoch(rec, T.RandomCrop((400, 500)))
 
 

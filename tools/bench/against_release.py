@@ -18,6 +18,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import warnings
 from collections.abc import Callable
 from contextlib import closing
 from functools import partial
@@ -70,6 +71,7 @@ def take_readings(build: str, folder: str, device: str, threads: int, seconds: f
     """Print one reading of every job as JSON. This runs in a new process, which has imported either build."""
     if Path(build) != THIS_BUILD:
         raise SystemExit(f"expected the recio in {build}, but Python imported the one in {THIS_BUILD}")
+    warnings.filterwarnings("ignore", ".* is named more than once")
     options: dict[str, Any] = {"shuffle": True, "threads": threads}
     consume: Callable[[Any], object] = id
     if device == "cuda":

@@ -12,6 +12,7 @@ import os
 import resource
 import tempfile
 import threading
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -81,6 +82,7 @@ SHARDS = Layout("shards", SHARD_SAMPLES, generate_shards, shard_labels)
 
 def set_up_process(cache: str) -> None:
     os.environ["XDG_CACHE_HOME"] = cache
+    warnings.filterwarnings("ignore", ".* seem to hold the same samples")
     resource.setrlimit(resource.RLIMIT_NOFILE, (OPEN_FILES, OPEN_FILES))
 
 

@@ -22,6 +22,7 @@ import subprocess
 import tempfile
 import threading
 import time
+import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import islice
@@ -222,6 +223,7 @@ def one_epoch(loader: recio.Loader, server: list[int]) -> tuple[float, float, fl
 def s3(path: Path, options: argparse.Namespace) -> None:
     path = warm(path).resolve()
     url = f"s3://{path.parent.name}/{path.name}"
+    warnings.filterwarnings("ignore", ".* is named more than once")
     with (
         serving(options.server, path.parent, options.delay_ms / 1000) as server,
         tempfile.TemporaryDirectory(dir=path.parent) as cache,

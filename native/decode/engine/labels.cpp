@@ -16,26 +16,25 @@ size_t length_at(const LabelValues& label, size_t place) {
 }
 
 // MXNet's layout has the header's length, an object's length, the rest of the header, and then the objects.
-Fault read_objects(const LabelValues& label, size_t most_objects, std::vector<Object>& objects) {
-    const size_t count = label.count;
-    const size_t start = length_at(label, 0);
-    const size_t width = length_at(label, 1);
-    const bool has_layout = start >= 2 && start <= count && width >= kValuesInObject && (count - start) % width == 0;
-    if (!has_layout || (count - start) / width > most_objects)
-        return {Fault::boxes, "its label of " + std::to_string(count) + " value(s) is not a detection label"};
-    for (size_t at = start; at < count; at += width) {
-        Object object{float(label.real(at)), {}};
-        for (int side = 0; side < 4; ++side) object.corners[side] = std::clamp(label.real(at + 1 + side), 0.0, 1.0);
-        if (object.corners[2] > object.corners[0] && object.corners[3] > object.corners[1]) objects.push_back(object);
-    }
-    return {};
-}
+struct DetectionLayout {
+    explicit DetectionLayout(const LabelValues& label)
+        : start(length_at(label, 0)),
+          width(length_at(label, 1)),
+          is_valid(start >= 2 && start <= label.count && width >= kValuesInObject &&
+                   (label.count - start) % width == 0),
+          objects(is_valid ? (label.count - start) / width : 0) {}
 
-// Returns the shortest text that gives the stored value back.
+    size_t start;
+    size_t width;
+    bool is_valid;
+    size_t objects;
+};
+
+// Returns a short text that gives the stored value back.
 std::string text_of(const LabelValues& label, size_t place) {
     const double value = label.real(place);
     char text[32];
-    for (int digits = 1; digits <= 17; ++digits) {
+    for (int digits = 6; digits <= 17; ++digits) {
         std::snprintf(text, sizeof text, "%.*g", digits, value);
         const double parsed = std::strtod(text, nullptr);
         if ((label.type == LabelValues::float32 ? double(float(parsed)) : parsed) == value) break;
@@ -43,7 +42,35 @@ std::string text_of(const LabelValues& label, size_t place) {
     return text;
 }
 
+// Annotations often reach a little past the image, and are then cut to it. A corner that is further out than the
+// image is long, or a box whose corners are swapped, shows that the numbers mean something else.
+bool is_in_stated_form(const double (&corners)[4]) {
+    auto is_near = [](double corner) { return corner >= -1 && corner <= 2; };
+    return std::all_of(corners, corners + 4, is_near) && corners[2] >= corners[0] && corners[3] >= corners[1];
+}
+
+Fault needs_boxes(const LabelValues& label) {
+    return {Fault::needs_boxes, "its label of " + std::to_string(label.count) + " values is a detection label"};
+}
+
 }  // namespace
+
+Fault read_objects(const LabelValues& label, size_t most_objects, std::vector<Object>& objects) {
+    const DetectionLayout layout(label);
+    if (!layout.is_valid || layout.objects > most_objects)
+        return {Fault::boxes, "its label of " + std::to_string(label.count) + " value(s) is not a detection label"};
+    for (size_t at = layout.start; at < label.count; at += layout.width) {
+        Object object{float(label.real(at)), {}};
+        for (int side = 0; side < 4; ++side) object.corners[side] = label.real(at + 1 + side);
+        if (!is_in_stated_form(object.corners))
+            return {Fault::box_form, "its box (" + text_of(label, at + 1) + ", " + text_of(label, at + 2) + ", " +
+                                         text_of(label, at + 3) + ", " + text_of(label, at + 4) +
+                                         ") is not (xmin, ymin, xmax, ymax) in fractions of the image's size"};
+        for (double& corner : object.corners) corner = std::clamp(corner, 0.0, 1.0);
+        if (object.corners[2] > object.corners[0] && object.corners[3] > object.corners[1]) objects.push_back(object);
+    }
+    return {};
+}
 
 Fault read_label(const LabelFormat& format, const LabelValues& label, uint8_t* row, std::vector<Object>& objects) {
     objects.clear();
@@ -52,6 +79,7 @@ Fault read_label(const LabelFormat& format, const LabelValues& label, uint8_t* r
 
     const bool picks_one = format.column >= 0;
     if (picks_one ? uint32_t(format.column) >= label.count : uint32_t(format.width) != label.count) {
+        if (!picks_one && DetectionLayout(label).objects) return needs_boxes(label);
         const std::string wanted = picks_one ? "label_column is " + std::to_string(format.column)
                                              : "the batch's labels have " + std::to_string(format.width);
         return {Fault::label_width, "its label has " + std::to_string(label.count) + " value(s), but " + wanted};
@@ -61,6 +89,7 @@ Fault read_label(const LabelFormat& format, const LabelValues& label, uint8_t* r
         if (format.kind == LabelFormat::float32) {
             reinterpret_cast<float*>(row)[column] = float(label.real(place));
         } else if (!label.integer(place, reinterpret_cast<int64_t*>(row)[column])) {
+            if (!picks_one && DetectionLayout(label).objects) return needs_boxes(label);
             return {Fault::label_value, "its label " + text_of(label, place) + " is not an integer"};
         }
     }

@@ -9,6 +9,9 @@ namespace recio {
 // Writes the row. A detection label is read into `objects` instead, since the transforms have yet to move them.
 Fault read_label(const LabelFormat& format, const LabelValues& label, uint8_t* row, std::vector<Object>& objects);
 
+// Adds a detection label's objects, cut to the image, without those of which nothing is then left.
+Fault read_objects(const LabelValues& label, size_t most_objects, std::vector<Object>& objects);
+
 // Writes (class, xmin, ymin, xmax, ymax) for each object, and fills the rest of the row with -1.
 void write_objects(const LabelFormat& format, const std::vector<Object>& objects, uint8_t* row);
 

@@ -59,8 +59,8 @@ bool Renderer::open_jpeg(const JpegHeader& header, Bytes scan, const SeekPoint* 
 
 void Renderer::open_array(const PixelArray& array) {
     if (array.channels != 1 && array.channels != view().format.channels)
-        throw PlanError("it has " + std::to_string(array.channels) + " channels but the batch has " +
-                        std::to_string(view().format.channels));
+        throw PlanError(Fault::transform, "it has " + std::to_string(array.channels) + " channels but the batch has " +
+                                              std::to_string(view().format.channels));
     array_.open(array, plan_.window());
     rows_ = &array_;
 }
@@ -137,9 +137,8 @@ void Renderer::finish() {
 
 void Renderer::write(const Format& format, uint8_t* out) {
     if (!plan_is_complete())
-        throw PlanError("it ends up " + std::to_string(plan_.width()) + " x " + std::to_string(plan_.height()) +
-                        " pixels but the batch is " + std::to_string(format.width) + " x " +
-                        std::to_string(format.height));
+        throw PlanError(Fault::wrong_size, "it ends up " + size_text(plan_.width(), plan_.height()) +
+                                               ", but the batch is " + size_text(format.width, format.height));
     writer_.write(*rows_, format, out);
 }
 

@@ -22,7 +22,7 @@ Fault guarded(Work work) {
     try {
         return work();
     } catch (const PlanError& error) {
-        return {Fault::transform, error.what()};
+        return {error.kind, error.what()};
     } catch (const InterpreterError& error) {
         return {Fault::python, error.what()};
     } catch (const std::bad_alloc&) {

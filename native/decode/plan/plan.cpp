@@ -11,11 +11,13 @@ namespace {
 
 constexpr int64_t kMaxSide = 1 << 24;
 
-std::string size_text(int64_t width, int64_t height) { return std::to_string(width) + " x " + std::to_string(height); }
-
 void check_size(int64_t width, int64_t height) {
-    if (std::min(width, height) < 1 || std::max(width, height) > kMaxSide || width * height > 8 * kMaxPixels)
-        throw PlanError("the transforms would make it " + size_text(width, height) + " pixels");
+    if (std::min(width, height) < 1)
+        throw PlanError(Fault::transform, "the transforms would make it " + size_text(width, height));
+    if (std::max(width, height) > kMaxSide || width * height > 8 * kMaxPixels)
+        throw PlanError(Fault::too_large, "the transforms would make it " + size_text(width, height) +
+                                              ", but the limits are " + std::to_string(kMaxSide) +
+                                              " pixels a side and " + std::to_string(8 * kMaxPixels) + " in all");
 }
 
 AffineMap translation(double x, double y) { return {{1, 0, x}, {0, 1, y}}; }
@@ -93,7 +95,7 @@ void trace_back(const Resample& resample, const Axis& axis, int& start, int& len
 
 // Converts one term of a warp's map. The limit keeps the kernels' 64-bit sums from overflowing.
 int64_t to_fixed_point(double value, double limit) {
-    if (!(std::fabs(value) < limit)) throw PlanError("the warp would flatten it to a line");
+    if (!(std::fabs(value) < limit)) throw PlanError(Fault::transform, "the warp would flatten it to a line");
     return std::llround(std::ldexp(value, kMapBits));
 }
 
@@ -104,6 +106,10 @@ WarpRow inverse_row(double per_x, double per_y, const AffineMap& forward) {
 }
 
 }  // namespace
+
+std::string size_text(int64_t width, int64_t height) {
+    return std::to_string(height) + " pixels high and " + std::to_string(width) + " wide";
+}
 
 void Plan::start(int width, int height) {
     passes_.clear();
@@ -165,8 +171,8 @@ void Plan::move_objects(const AffineMap& forward, int new_width, int new_height)
 
 void Plan::crop(const Rect& box) {
     if (box.x < 0 || box.y < 0 || box.x + box.width > width() || box.y + box.height > height())
-        throw PlanError("it is " + size_text(width(), height()) + " pixels, too small for a crop of " +
-                        size_text(box.width, box.height));
+        throw PlanError(Fault::too_small, "it is " + size_text(width(), height()) + ", too small for a crop that is " +
+                                              size_text(box.width, box.height));
     check_size(box.width, box.height);
     move_objects(translation(-box.x, -box.y), box.width, box.height);
     Resample& resample = open_resample();

@@ -8,13 +8,19 @@
 #include "decode/plan/random.hpp"
 #include "kernels/effects.cuh"
 #include "kernels/output.cuh"
+#include "storage/bytes.hpp"
 
 namespace recio {
 
 // A transform cannot be applied to this image.
 struct PlanError : std::runtime_error {
-    using std::runtime_error::runtime_error;
+    PlanError(Fault::Kind kind, const std::string& cause) : std::runtime_error(cause), kind(kind) {}
+
+    Fault::Kind kind;
 };
+
+// Names the sides in words, since the API has (height, width) where most other programs have the width first.
+std::string size_text(int64_t width, int64_t height);
 
 struct Padding {
     int left, top, right, bottom;

@@ -134,7 +134,7 @@ def _warp(image: Image, rng: np.random.Generator, *, options: Classification) ->
     canvas = np.clip(np.float32(scale) * size, options.min_img_size, options.max_img_size)
     width, height = map(int, canvas)
     if not 0 < width * height <= _MOST_CANVAS_PIXELS:
-        raise DecodeError(f"the random scale would make it {width} x {height} pixels")
+        raise DecodeError(f"the random scale would make it {height} pixels high and {width} wide.")
     matrix = np.column_stack([linear, (canvas - linear @ size) / 2])
     method = _resampling.method_for(options.inter_method, image, width, height, rng)
     return cv2.warpAffine(image, matrix, (width, height), flags=method, borderValue=_fill(options))

@@ -16,7 +16,7 @@ from itertools import islice
 import numpy as np
 from numpy.typing import NDArray
 
-from recio.errors import CorruptRecordError, DecodeError, LabelError, RecioError
+from recio.errors import LabelError, RecioError
 from recio.loader._skipping import Skipper
 from recio.mxnet.image._decoding import decode_one
 from recio.mxnet.io._box_augment import augment
@@ -26,6 +26,7 @@ from recio.mxnet.io._parameters import Detection
 from recio.mxnet.io._source import Epochs, Records
 from recio.mxnet.ndarray._memory import HostMemory
 from recio.order._sharding import BatchRequest
+from recio.sources._faults import TransformError
 from recio.sources._labels import detection_objects
 from recio.sources._reader import CatalogReader
 from recio.sources._record_file import read_record
@@ -101,7 +102,7 @@ class DetectionBatches:
         if not errors:
             return batch
         for error in errors.values():
-            if isinstance(error, (CorruptRecordError, DecodeError)):
+            if isinstance(error, RecioError) and error._is_damage:
                 error.cause = f"{error.cause.rstrip('.')}."
                 error.remedy = 'Pass on_error="skip" to continue without it.'
         places = np.arange(len(tasks))  # as slots, which then say where each kept row was
@@ -136,8 +137,8 @@ class DetectionBatches:
             image, objects = augment(image, objects, rng, options)
         height, width, channels = image.shape
         if height > options.data_shape[1] or width > options.data_shape[2]:
-            raise DecodeError(
-                f"it is {width} x {height} pixels, and with an empty aug_seq nothing resizes it"
+            raise TransformError(
+                f"it is {height} pixels high and {width} wide, and with an empty aug_seq nothing resizes it."
             )
 
         if (channels, height, width) != options.data_shape:

@@ -50,7 +50,9 @@ class FolderSource(Source):
         self.entries, complaints = open_seek_file(
             seek_paths, self.format, self.digest, opening.copy_limit, self._match_entries, spec.path
         )
-        self.warnings = [f"{spec.path}: {warning}" for warning in labels.warnings] + complaints
+        self.warnings = [
+            f"{spec.path}: {warning}" for warning in labels.warnings + self._lost_since_indexing()
+        ] + complaints
 
     def _take_folder(self, spec: SourceSpec, opening: Opening) -> LabelColumn:
         cached = cached_listing(spec.path, spec.label, opening.copy_limit)
@@ -87,6 +89,21 @@ class FolderSource(Source):
             rows = {name: row for row, name in enumerate(listed.to_list())}
             entries.rows = np.array([rows.get(name, -1) for name in self._names.to_list()], np.int64)
         return entries
+
+    def _lost_since_indexing(self) -> list[str]:
+        """A seek file that came with a folder shows images that the copying has lost."""
+        entries = self.entries
+        if entries is None or entries.rows is None or self.spec.files is not None:
+            return []
+        indexed = entries.seek.table.strings("names")
+        unmatched = (indexed[row] for row in np.setdiff1d(np.arange(len(indexed)), entries.rows).tolist())
+        lost = [name for name in unmatched if not os.path.lexists(self._files.prefix + name)]
+        if not lost:
+            return []
+        return [
+            f"{len(lost):,} image(s) that its seek file lists no longer exist. The first is {lost[0]!r}. If they were "
+            "removed on purpose, run `recio index` again."
+        ]
 
     def describe(self, row: int) -> tuple[str, None]:
         return self._shown_prefix + self._names[row], None

@@ -18,9 +18,8 @@ _LAYOUT = "Each line should be: id, tab, label, tab, path."
 _FIRST_SEPARATOR = re.compile(r"[^;, ]* *([;,])")
 _NUMBER = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
 _LEADING_NUMBERS = re.compile(rf"(?:{_NUMBER} +)*")
-_NOT_UTF8 = re.compile(
-    "[\0\udc80-\udcff]"
-)  # UTF-16 has zeros, and bytes that do not decode become surrogates.
+# UTF-16 has zeros, and bytes that do not decode become surrogates.
+_NOT_UTF8 = re.compile("[\0\udc80-\udcff]")
 
 
 class ListEntry(NamedTuple):

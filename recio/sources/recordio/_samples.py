@@ -138,7 +138,8 @@ def _require_match(file: File, idx: File, offsets: NDArray[np.int64], last_line:
         overrun = failed[before.offsets + before.sizes > offsets[failed]]
         if len(overrun) or 2 * len(failed) > len(rows):
             raise wrong(offsets[(overrun if len(overrun) else failed)[0]], "starts no record")
-        if inside - 1 in starts:
+        # The last record that starts in the file is left for its reader, as any other is, unless more are lost.
+        if inside - 1 in starts and inside < len(offsets):
             try:
                 read_raw(file, int(offsets[inside - 1]))
             except CorruptRecordError as error:

@@ -5,22 +5,29 @@ Its table has only where each record is. The label and the id are read with the 
 
 from __future__ import annotations
 
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from recio._core._native import Packing, crc32c
+from recio.errors import StorageError
 from recio.sources._labels import Labels
 from recio.sources._progress import ScanProgress
 from recio.sources._seek import Companion, SeekEntries, SeekPlaces, content_digest, open_seek_file
 from recio.sources._source import Opening, SampleTable, Source, SourceSpec
 from recio.sources._table_cache import FileScan
-from recio.sources._table_file import Columns, Table, TableFile, UnusableTableError
+from recio.sources._table_file import Columns, Table, TableFile, UnusableTableError, read_table_file
 from recio.sources.recordio._format import MAGIC, Record, unpack
 from recio.sources.recordio._names import RecordNames
 from recio.sources.recordio._samples import RANGE_RECORD_SIZE, find_samples, is_face_set, require_images
+from recio.sources.recordio._shortfalls import (
+    UNLISTED_REMEDY,
+    face_header_mismatch,
+    has_unlisted_images,
+    is_own_idx,
+)
 from recio.sources.recordio._survey import peek, read_raw
 from recio.storage._extents import Extents
 from recio.storage._files import File
@@ -91,6 +98,10 @@ class ListedRecords(NamedTuple):
         sizes = table.column("sizes", np.uint32, count)
         return cls(SeekEntries(seek, count), offsets, sizes, Labels(values, counts))
 
+    def row_at(self, offset: int) -> int | None:
+        row = int(np.searchsorted(self.offsets, offset))
+        return row if row < len(self.offsets) and self.offsets[row] == offset else None
+
     def are_selected_by(self, idx: File | None) -> bool:
         """Whether these are exactly the samples that the .rec file has with this .idx, or with none."""
         facts = self.entries.seek.table.facts
@@ -131,6 +142,7 @@ class RecordSource(Source):
         with nullcontext() if self.idx_path is None else open_file(self.idx_path) as idx:
             self.offsets, self._sizes = self._find_records(idx, listed)
         self.entries = listed and listed.entries
+        self.warnings += self._shortfalls(listed, seek_paths)
         self.identity = self.digest + f"{len(self.offsets)},{crc32c(self.offsets)};".encode()
         self._names = RecordNames(self.spec.path, self.digest)
         images = Extents(file, Packing.RECORD, self.offsets, self._sizes)
@@ -160,6 +172,50 @@ class RecordSource(Source):
             listed_sizes = listed.entries.pick(listed.sizes)
             sizes = np.where(listed_sizes > 0, np.minimum(listed_sizes, sizes), sizes)
         return offsets, sizes
+
+    @property
+    def may_leave_records_out(self) -> bool:
+        """Whether there is an .idx, and no seek file that was made with it has found that it lists every record."""
+        is_known_whole = (
+            self._listed_labels is not None
+            and self.entries
+            and self.entries.seek.table.facts.get("lists_all")
+        )
+        return self.idx_path is not None and not is_known_whole
+
+    def _shortfalls(self, listed: ListedRecords | None, seek_paths: list[str]) -> list[str]:
+        """Return a warning if any file at hand shows that samples are missing."""
+        if not len(self.offsets):
+            return []
+        has_own_idx = is_own_idx(self.path, self.idx_path)
+        if has_own_idx and self.may_leave_records_out:
+            indexed = listed.offsets if listed and self._listed_labels is None else None
+            if has_unlisted_images(self.file, self.offsets, indexed):
+                count = f"{len(self.offsets):,} of the records in {self.path}"
+                return [
+                    f"{self.idx_path}: it lists only {count}, so the others are left out. {UNLISTED_REMEDY}"
+                ]
+        if listed is None and (lost := self._count_cut_off(seek_paths)):
+            return [f"{self.path}: the file seems to be cut off: its seek file lists {lost:,} more records."]
+        is_whole_face_set = self.is_face_set and (has_own_idx or self.idx_path is None)
+        if is_whole_face_set and (mismatch := face_header_mismatch(self.file, self.offsets)):
+            return [f"{self.path}: {mismatch}"]
+        return []
+
+    def _count_cut_off(self, stale_seek_paths: list[str]) -> int:
+        """Return how many more records a stale seek file lists, if it starts with exactly those that are here."""
+        for path in stale_seek_paths[:1]:
+            with suppress(UnusableTableError, StorageError), open_file(path) as file:
+                indexed = ListedRecords.parse(read_table_file(file, None, self._copy_limit)).offsets
+                if np.array_equal(indexed[indexed < self.file.size], self.offsets):
+                    return len(indexed) - len(self.offsets)
+        return 0
+
+    def identity_range(self) -> tuple[float, float]:
+        """Return the lower and the higher of the first and the last sample's class. Face sets are sorted by it."""
+        ends = peek(self.file, self.offsets[[0, -1]])
+        classes = Labels(ends.labels, ends.label_counts).first_column()
+        return float(classes.min()), float(classes.max())
 
     def describe(self, row: int) -> tuple[str, int]:
         return self.path, int(self.offsets[row])

@@ -149,11 +149,11 @@ class TarSource(Source):
         return SeekEntries(seek, count)
 
     def _may_borrow(self, seek: TableFile) -> bool:
-        """Scanning a remote tar would download it, so its seek file is relied on further than a local one's."""
+        """A table is borrowed only if reading a sample proves all that the table says of that sample."""
         facts = seek.table.facts
         if (facts.get("image"), facts.get("label")) != (self.spec.image, self.spec.label):
             return False
-        return self.file.is_remote or (_is_proved_by_reading(seek.table) and not self._is_newer_than(seek))
+        return _is_proved_by_reading(seek.table) and not self._is_newer_than(seek)
 
     def _is_newer_than(self, seek: TableFile) -> bool:
         """A tar that is newer than its seek file may well have changed."""

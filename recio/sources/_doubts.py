@@ -1,0 +1,127 @@
+"""Warnings about a dataset as a whole: parts that are missing or come twice, and labels that do not go together."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Sequence
+from itertools import pairwise
+
+from recio.sources._class_folders import doubts_about
+from recio.sources._labels import NO_LABEL
+from recio.sources._source import Source
+from recio.sources.recordio._classes import read_class_names
+from recio.sources.recordio._source import RecordSource
+from recio.sources.tar._source import TarSource
+from recio.storage._paths import beside, exists
+
+REPAIRED_SUFFIX = ".repaired.rec"
+
+# A shard's number has zeros before it, or at least four digits, and is the last number in its name.
+_SHARD_NUMBER = re.compile(r"(.*?)(0[0-9]+|[0-9]{4,})([^0-9/\\]*)")
+
+
+def doubts_about_dataset(sources: Sequence[Source], named_classes: list[str] | None) -> list[str]:
+    filled = [source for source in sources if len(source)]
+    doubts = doubts_about(named_classes or [])
+    if len(sources) > 1:
+        doubts += _repeats(filled) + _missing_shard(sources)
+        doubts += _mixed_labels(filled, named_classes) + _uneven_depths(filled) + _shared_identities(filled)
+    return doubts
+
+
+def stored_class_names(sources: Sequence[Source]) -> list[str] | None:
+    """Return the names that lie beside .rec files, if all the sources are such files and have the same."""
+    if all(isinstance(source, RecordSource) for source in sources):
+        return read_class_names([source.spec.path for source in sources]) or None
+    return None
+
+
+def _repeats(sources: Sequence[Source]) -> list[str]:
+    seen: dict[object, Source] = {}
+    for source in sources:
+        # Two folders may well have the same names for other images, so a folder is known by its place.
+        key = source.identity if source.file else source.seek_places.in_cache
+        if key in seen and seen[key].path == source.path:
+            return [f"{source.path} is named more than once, so its samples are read as often."]
+        if key in seen:
+            return [
+                f"{seen[key].path} and {source.path} seem to hold the same samples, which are then read twice."
+            ]
+        seen[key] = source
+    by_path = {os.path.normpath(source.spec.path): source for source in sources}
+    for source in sources:
+        if repaired := by_path.get(os.path.normpath(beside(source.spec.path, REPAIRED_SUFFIX))):
+            return [
+                f"it has both {source.path} and its repaired copy, {repaired.path}, so their samples are read twice. "
+                "Move the damaged file away."
+            ]
+    return []
+
+
+def _missing_shard(sources: Sequence[Source]) -> list[str]:
+    """A gap in a run of numbered files counts only if that file does not exist, since a pattern may pick a subset."""
+    numbered = [
+        match for source in sources if source.file and (match := _SHARD_NUMBER.fullmatch(source.path))
+    ]
+    gaps = []
+    neighbours = 0
+    for before, after in pairwise(numbered):
+        if (before[1], before[3]) == (after[1], after[3]):
+            step = int(after[2]) - int(before[2])
+            neighbours += step == 1
+            if step > 1:
+                gaps.append(f"{before[1]}{int(before[2]) + 1:0{len(before[2])}}{before[3]}")
+    # Numbers that seldom follow each other, such as dates or ImageNet's class numbers, are no run.
+    if 0 < len(gaps) <= neighbours and not exists(gaps[0]):
+        return [f"its files are numbered in a row, but {gaps[0]} is missing."]
+    return []
+
+
+def _has_no_labels(source: Source) -> bool:
+    labels = source.table.labels
+    return labels is not None and bool((labels[0] == NO_LABEL).all() and (labels == NO_LABEL).all())
+
+
+def _mixed_labels(sources: Sequence[Source], named_classes: list[str] | None) -> list[str]:
+    doubts = []
+    unlabelled = [source for source in sources if _has_no_labels(source)]
+    if 0 < len(unlabelled) < len(sources):
+        doubts.append(
+            f"{unlabelled[0].path} has no labels, so its samples get {NO_LABEL} among labelled ones."
+        )
+    numbered = [source for source in sources if not source.table.classes and not _has_no_labels(source)]
+    if numbered and named_classes and stored_class_names(numbered) != named_classes:
+        doubts.append(
+            f"the labels of {numbered[0].path} are numbers, while other parts of the dataset name their classes. "
+            "The same label may stand for different classes."
+        )
+    return doubts
+
+
+def _uneven_depths(sources: Sequence[Source]) -> list[str]:
+    by_depth = {
+        source.class_depth: source
+        for source in reversed(sources)
+        if isinstance(source, TarSource) and source.class_depth is not None
+    }
+    if len(by_depth) < 2:
+        return []
+    return [
+        f"the folders that name the classes lie deeper in {by_depth[max(by_depth)].path} than in "
+        f"{by_depth[min(by_depth)].path}, so some may not be classes. Check `dataset.classes`."
+    ]
+
+
+def _shared_identities(sources: Sequence[Source]) -> list[str]:
+    face_sets = [source for source in sources if isinstance(source, RecordSource) and source.is_face_set]
+    if len(face_sets) < 2:
+        return []
+    ranges = sorted((*source.identity_range(), source.path) for source in face_sets)
+    for (_, highest, first), (lowest, _, second) in pairwise(ranges):
+        if lowest <= highest:
+            return [
+                f"the face sets {first} and {second} number their identities in the same range, so different people "
+                "may share a label. Pack one of them again with other numbers."
+            ]
+    return []
