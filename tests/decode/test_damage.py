@@ -74,6 +74,17 @@ def test_entries_of_the_wrong_records_change_no_pixel(decoder, tmp_path):
         np.testing.assert_array_equal(read_with(decoder, path, CROP).images, expected.images)
 
 
+def test_the_warning_of_wrong_entries_names_their_own_shard(decoder, tmp_path):
+    healthy = write_rec(tmp_path / "healthy.rec", [jpeg(400, 400, 9, "444")])
+    stale = write_rec(tmp_path / "stale.rec", [jpeg(400, 400, seed, "444") for seed in range(2)])
+    first, second = places(stale)
+    seek = stale.with_suffix(".seek")
+    overwrite(seek, first.entry_offset, seek.read_bytes()[second.entry_offset :][: second.entry_size])
+
+    with pytest.warns(recio.RecioWarning, match=r"stale\.rec: some images do not match"):
+        read_with(decoder, [healthy, stale], CROP)
+
+
 def test_forged_seek_points_stay_within_bounds(decoder, rec):
     """With a right checksum nothing can vouch for the pixels, but every row is still delivered."""
     seek, rng = rec.with_suffix(".seek"), np.random.default_rng(0)
