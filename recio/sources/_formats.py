@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 import os
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import groupby
 from typing import Any, Literal
@@ -45,7 +46,11 @@ _COPY_BUDGET = 32 << 20
 # A process may have only some 65,000 mappings. So small tables are always copied, and so are those of later files.
 _SHARES_OF_BUDGET = 512
 _MOST_MAPPED_SOURCES = 16_000
+
 _MOST_THREADS = 16
+# With more sources than this, little is lost by trying them on one thread first.
+_MANY_SOURCES = 100
+_QUICK_SECONDS = 0.001
 
 GivenCompanions = Paths | Literal[False] | None
 
@@ -210,8 +215,23 @@ def open_sources(specs: Sequence[SourceSpec]) -> list[Source]:
     name = specs[0].path + (f" and {len(specs) - 1:,} more" if len(specs) > 1 else "") if specs else ""
     with ScanProgress(name, "files") as progress:
         threads = _threads_for([spec.path for spec in specs])
-        numbers = range(len(specs))
-        return gather(open_one, numbers, threads) if threads > 1 else list(map(open_one, numbers))
+        if threads == 1:
+            return [open_one(number) for number in range(len(specs))]
+        sources = _open_while_quick(open_one, len(specs)) if len(specs) > _MANY_SOURCES else []
+        return sources + gather(open_one, range(len(sources), len(specs)), threads)
+
+
+def _open_while_quick(open_one: Callable[[int], Source], count: int) -> list[Source]:
+    """Open sources on this thread, until a scan or a slow disk shows that threads would help.
+
+    Opening a source whose table is cached is all Python, so threads would only contend for the GIL.
+    """
+    sources: list[Source] = []
+    deadline = time.monotonic() + _MANY_SOURCES * _QUICK_SECONDS
+    while len(sources) < count and time.monotonic() < deadline:
+        sources.append(open_one(len(sources)))
+        deadline += _QUICK_SECONDS
+    return sources
 
 
 def _threads_for(paths: list[str]) -> int:
