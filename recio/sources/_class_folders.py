@@ -17,6 +17,7 @@ METADATA_NAMES = ("metadata.csv", "metadata.jsonl")
 # A file with one of these endings may hold images of its own.
 CONTAINER_ENDINGS = (".tar", ".tar.gz", ".tgz", ".zip", ".rec", ".parquet")
 
+_NUMBER_NAME = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 _SPLIT_NAME = re.compile("(train|training|val|valid|validation|test|testing)[0-9]*", re.IGNORECASE)
 
 
@@ -73,6 +74,13 @@ def doubts_about(classes: Sequence[str]) -> list[str]:
         twin = by_spelling.setdefault(unicodedata.normalize("NFKC", name).casefold().strip(" ."), name)
         if twin != name and len(name) > 1:  # Single letters of both cases are classes of characters.
             return [f"{twin!a} and {name!a} are different classes, but may be two spellings of one."]
+    numbers = [name for name in classes if _NUMBER_NAME.fullmatch(name)]
+    words = [name for name in classes if len(name) > 1 and not _NUMBER_NAME.fullmatch(name)]
+    if 0 < len(words) <= len(numbers) and len(numbers) > 1:
+        return [
+            f"most of its labels are numbers, but {words[0]!r} is not, so all are taken as class names and are "
+            "numbered anew. `dataset.classes` has each label's name. If it stands for a missing label, leave it empty."
+        ]
     if all(re.fullmatch("[0-9]{1,18}", name) for name in classes):
         for label, (name, in_numeric_order) in enumerate(zip(classes, sorted(classes, key=int), strict=True)):
             if name != in_numeric_order:

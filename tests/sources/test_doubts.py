@@ -72,6 +72,18 @@ def test_a_part_without_labels_among_labelled_ones_is_named(tmp_path):
     assert f"{flat} has no labels" in warnings_of([shard, flat])
 
 
+@pytest.mark.parametrize("stray", ["n/a", "NaN", "#DIV/0!"])
+def test_a_word_among_numeric_labels_is_named(tmp_path, stray):
+    metadata = f"file_name,label\na.jpg,{stray}\nb.jpg,5\nc.jpg,7\n"
+    root = write_folder(tmp_path, ["a.jpg", "b.jpg", "c.jpg", ("metadata.csv", metadata)])
+
+    assert f"most of its labels are numbers, but {stray!r} is not" in warnings_of(root)
+
+
+def test_digits_among_the_classes_of_an_alphabet_are_no_doubt(tmp_path):
+    assert not warnings_of(write_folder(tmp_path, [f"{character}/0.jpg" for character in "012ab"]))
+
+
 def test_images_that_a_folder_has_lost_since_indexing_are_counted(tmp_path):
     root = write_folder(tmp_path / "data", ["cat/0.jpg", "cat/1.jpg", "dog/2.jpg", "dog/3.jpg"])
     commands.recio("index", root)

@@ -80,9 +80,8 @@ def _path_from_root(root: str, folder: str, file_name: str) -> str:
         base = os.path.realpath(root)  # The system follows any link before it goes up a "..".
     try:
         return os.path.relpath(path, base).replace(os.sep, "/")
-    except (
-        ValueError
-    ):  # On Windows no relative path leads to another drive, so the file is reported as missing.
+    except ValueError:
+        # On Windows no relative path leads to another drive, so the file is reported as missing.
         return path.replace(":", "")
 
 
