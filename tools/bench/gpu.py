@@ -262,9 +262,8 @@ def training(paths: dict[str, Path], seconds: float) -> None:
     for name in ("resnet18", "resnet50"):
         model = torchvision.models.get_model(name).to("cuda", memory_format=torch.channels_last)
         batch = next(ours())
-        constant = max(
-            train(model, repeat(batch), seconds, 8) for _ in range(2)
-        )  # the first may still be warming up
+        # The first run may still be warming up.
+        constant = max(train(model, repeat(batch), seconds, 8) for _ in range(2))
         print(f"{name}, constant batch: {constant:,.0f} images/s")
         for source, batches, warm_up in [
             ("recio, 2 threads", ours(), 8),

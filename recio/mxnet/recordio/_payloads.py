@@ -75,8 +75,7 @@ def unpack_img(s: bytes, iscolor: int = -1) -> tuple[IRHeader, NDArray[Any] | No
     header, data = unpack(s)
     pixels: NDArray[Any] | None = cv2.imdecode(np.frombuffer(data, np.uint8), iscolor)
     if pixels is None and iscolor in (-1, 0, 1):
-        with suppress(
-            DecodeError
-        ):  # The loader takes more than OpenCV does, such as a JPEG without its end marker.
+        # The loader takes more than OpenCV does, such as a JPEG without its end marker.
+        with suppress(DecodeError):
             pixels = decode_for_opencv(data, iscolor, exif="mxnet")
     return header, pixels
