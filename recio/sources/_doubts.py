@@ -85,12 +85,18 @@ def _has_no_labels(source: Source) -> bool:
 
 def _mixed_labels(sources: Sequence[Source], named_classes: list[str] | None) -> list[str]:
     doubts = []
-    unlabelled = [source for source in sources if _has_no_labels(source)]
-    if 0 < len(unlabelled) < len(sources):
+    unlabelled: list[Source] = []
+    labelled: list[Source] = []
+    for source in sources:
+        if _has_no_labels(source):
+            unlabelled.append(source)
+        else:
+            labelled.append(source)
+    if unlabelled and labelled:
         doubts.append(
             f"{unlabelled[0].path} has no labels, so its samples get {NO_LABEL} among labelled ones."
         )
-    numbered = [source for source in sources if not source.table.classes and not _has_no_labels(source)]
+    numbered = [source for source in labelled if not source.table.classes]
     if numbered and named_classes and stored_class_names(numbered) != named_classes:
         doubts.append(
             f"the labels of {numbered[0].path} are numbers, while other parts of the dataset name their classes. "
