@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -162,8 +163,16 @@ def test_a_cut_off_file_names_the_record(path, idx, record, kept):
     offsets = write_pictures(path, idx=idx)
     os.truncate(path, offsets[record] + kept)
 
-    with pytest.raises(CorruptRecordError, match="the file ends") as caught:
-        list(RecordFile(path))
+    if idx and record == len(offsets) - 1:
+        # The .idx shows that only the last record is affected, so the file opens and that record's read fails.
+        fail = partial(RecordFile(path).__getitem__, record)
+        message = r"the file ends.*Copy the file again"
+    else:
+        fail = partial(RecordFile, path)
+        message = r"the file ends.*recio repair"
+
+    with pytest.raises(CorruptRecordError, match=message) as caught:
+        fail()
     assert (caught.value.path, caught.value.record, caught.value.offset) == (
         str(path),
         record,

@@ -77,9 +77,10 @@ def test_each_change_to_a_folder_is_noticed_at_the_next_opening(tmp_path, prepar
         lambda: shutil.rmtree(root / "owl/deep"),
     ]
 
+    warnings.filterwarnings("ignore", ".*that its seek file lists no longer exist", recio.RecioWarning)
     for change in changes:
         change()
-        dataset, _ = open_with_warnings(root)
+        dataset = recio.Dataset(root)
         assert {root / name for name in dataset.names} == set(root.rglob("*.jpg"))
         assert images_of(dataset) == [(root / name).read_bytes() for name in dataset.names]
         assert all(name.startswith(f"{label}/") for name, label in labels_by_name(dataset))
@@ -182,7 +183,8 @@ def test_another_folders_seek_file_changes_nothing(tmp_path, decoder):
 
     shutil.copy(other / "recio.seek", ours)
 
-    dataset, _ = open_with_warnings(ours)
+    with pytest.warns(recio.RecioWarning, match=r"no longer exist.*ant/0\.jpg"):
+        dataset = recio.Dataset(ours)
     actual = read_with(decoder, dataset, CROP)
     np.testing.assert_array_equal(actual.images, expected.images)
     assert labels_by_name(dataset) == list(zip(FILES, ["cat", "cat", "dog"], strict=True))
