@@ -38,6 +38,12 @@ Fault check_lead(const Extent& extent, const uint8_t* bytes) {
     return {Fault::changed, "the file has changed since its table of samples was made"};
 }
 
+// Times a step of reading, unless its file is held in memory. Looking at the clock would then cost as much as the step.
+std::optional<Timer> time_unless_held(bool is_held, uint64_t& total_ns) {
+    if (is_held) return std::nullopt;
+    return std::optional<Timer>(std::in_place, total_ns);
+}
+
 }  // namespace
 
 double LabelValues::real(size_t place) const {
@@ -61,8 +67,7 @@ Fault SampleReader::open(const FileTable& files, const Location& location) {
     if (location.witness.size) {
         if (Fault fault = check_witness(files, location.witness)) return fault;
     }
-    std::optional<Timer> timer;
-    if (!files.holds_files()) timer.emplace(read_ns);
+    const auto timer = time_unless_held(files.holds_files(), read_ns);
     extent_ = location.image;
     table_label_.bytes = reinterpret_cast<const uint8_t*>(location.label.offset);
     table_label_.count = location.label.size / 8;
@@ -111,9 +116,7 @@ Fault SampleReader::read_field(const FileTable& files, const Extent& extent, con
 }
 
 Fault SampleReader::read_exactly(const OpenFile& file, int64_t offset, size_t size, uint8_t* out) {
-    // Looking at the clock would cost as much as copying a header out of memory.
-    std::optional<Timer> timer;
-    if (!file.reads_held_bytes()) timer.emplace(read_ns);
+    const auto timer = time_unless_held(file.reads_held_bytes(), read_ns);
     const int64_t count = file.read(offset, out, size);
     if (count < 0) return failed_read();
     bytes_read += uint64_t(count);

@@ -10,7 +10,7 @@ namespace {
 constexpr size_t kBucketSlots = 8;
 constexpr size_t kBuckets = 1 << 19;
 
-size_t first_slot(uint64_t key) { return key % kBuckets * kBucketSlots; }
+size_t first_slot(uint64_t key) { return (key >> 32) % kBuckets * kBucketSlots; }
 
 // This is the finaliser of SplitMix64.
 uint64_t mixed(uint64_t bits) {
@@ -19,14 +19,12 @@ uint64_t mixed(uint64_t bits) {
     return bits ^ bits >> 31;
 }
 
-uint64_t bucket_of(const Extent& extent) { return mixed(mixed(extent.file) ^ extent.offset) % kBuckets; }
-
 }  // namespace
 
 VerifiedSet::Key VerifiedSet::with_extent(Key key, const Extent& extent, const FileStatus& status) {
     const int64_t parts[] = {extent.file, extent.offset, extent.size, status.size, status.modified_ns};
     for (const int64_t part : parts) key = mixed(key + 1) ^ uint64_t(part);
-    return mixed(key) / kBuckets * kBuckets + bucket_of(extent);
+    return mixed(key);
 }
 
 VerifiedSet::~VerifiedSet() { std::free(slots_); }
@@ -36,14 +34,6 @@ bool VerifiedSet::has(Key key) const {
     if (!slots || !key) return false;
     const Slot* bucket = slots + first_slot(key);
     return std::find(bucket, bucket + kBucketSlots, key) != bucket + kBucketSlots;
-}
-
-void VerifiedSet::prefetch(const Extent& last_extent) const {
-    const Slot* slots = slots_;
-    if (!slots) return;
-    const Slot* bucket = slots + first_slot(bucket_of(last_extent));
-    __builtin_prefetch(bucket);
-    __builtin_prefetch(bucket + kBucketSlots - 1);
 }
 
 void VerifiedSet::add(Key key) {
@@ -58,7 +48,7 @@ void VerifiedSet::add(Key key) {
     // Two threads may take the same slot. The key that is lost is then verified once more.
     Slot* bucket = slots_ + first_slot(key);
     Slot* slot = std::find_if(bucket, bucket + kBucketSlots, [&](Key held) { return !held || held == key; });
-    if (slot == bucket + kBucketSlots) slot = bucket + key / kBuckets % kBucketSlots;
+    if (slot == bucket + kBucketSlots) slot = bucket + key % kBucketSlots;
     *slot = key;
 }
 

@@ -24,8 +24,6 @@ public:
 
     bool has(Key key) const;
     void add(Key key);
-    // The place of a key depends only on its last extent, so it can be brought into the processor's cache early.
-    void prefetch(const Extent& last_extent) const;
 
 private:
     using Slot = std::atomic<Key>;

@@ -36,7 +36,6 @@ Fault guarded(Work work) {
 void prefetch(const Job& job, int row) {
     job.files->prefetch(job.locations[row].image, kPrefetchedBytes);
     job.files->prefetch(job.locations[row].entry, sizeof(SeekEntryHead));
-    job.files->verified().prefetch(job.locations[row].entry);
     for (size_t field = 0; field < job.spec->fields.size(); ++field)
         job.files->prefetch(job.field_extent(row, field), kPrefetchedBytes);
 }
