@@ -196,6 +196,27 @@ def test_a_200_for_a_part_of_the_file_is_refused(rec, web, offset):
         file.read(offset, 100)
 
 
+def with_content_range(folder, change):
+    def answer(*request):
+        status, headers, body = folder_answers(folder)(*request)
+        return status, {**headers, "Content-Range": change(headers["Content-Range"])}, body
+
+    return answer
+
+
+def test_the_unit_of_a_range_may_have_any_letter_case(rec, web):
+    web.answer = with_content_range(rec.parent, str.capitalize)
+
+    assert open_file(f"{web.url}/train.rec").read(10, 100) == rec.read_bytes()[10:110]
+
+
+def test_a_server_that_keeps_the_size_to_itself_is_refused_for_that(rec, web):
+    web.answer = with_content_range(rec.parent, lambda value: value.partition("/")[0] + "/*")
+
+    with pytest.raises(StorageError, match="does not tell the file's size"):
+        open_file(f"{web.url}/train.rec")
+
+
 def test_connections_that_died_in_the_pool_cost_one_timeout(rec, web, monkeypatch):
     records = recio.RecordFile(f"{web.url}/train.rec")
     together = threading.Barrier(8, timeout=20)

@@ -74,13 +74,16 @@ class HttpFile(RemoteFile):
 
     def _bounds(self, response: BaseHTTPResponse, span: range, size: int) -> tuple[range, int]:
         """Return the bytes that an answer holds, and the file's size, which is thought to be `size`."""
-        if found := re.fullmatch(r"bytes (\d+)-(\d+)/(\d+)", response.headers.get("Content-Range", "")):
+        remedy = "Download the file, or use another server."
+        content_range = response.headers.get("Content-Range", "")
+        if found := re.fullmatch(r"bytes (\d+)-(\d+)/(\d+|\*)", content_range, re.IGNORECASE):
+            if found[3] == "*":
+                raise RefusedError("the server does not tell the file's size.", path=self.path, remedy=remedy)
             return range(int(found[1]), int(found[2]) + 1), int(found[3])
         # A server may answer 200 when the range is the whole file.
         size = int(response.headers.get("Content-Length", size))
         if response.status == 200 and span.start == 0 and size <= span.stop:
             return range(size), size
-        remedy = "Download the file, or use another server."
         raise RefusedError("the server does not serve byte ranges.", path=self.path, remedy=remedy)
 
     def _describe(self, timeout: float) -> tuple[int, str]:
