@@ -138,9 +138,7 @@ def zeros(shape: int | Sequence[int], ctx: Context | None = None, dtype: DTypeLi
     Example:
         >>> labels = mx.nd.zeros((8,))
     """
-    result = empty(shape, ctx, dtype)
-    result.fill(0)
-    return result
+    return full(shape, 0, ctx, dtype)
 
 
 def ones(shape: int | Sequence[int], ctx: Context | None = None, dtype: DTypeLike | None = None) -> NDArray:
