@@ -34,7 +34,7 @@ from recio.sources._dataset import Dataset
 from recio.sources._record_file import RecordFile
 from recio.sources.recordio._format import Record
 
-__version__ = "0.1.0"  # The build reads the version from this line.
+__version__ = "0.2.0"  # The build reads the version from this line.
 
 __all__ = [
     "Batch",
