@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import statistics
 import time
 from collections.abc import Callable
 from contextlib import closing
@@ -10,6 +9,7 @@ from contextlib import closing
 import numpy as np
 import torch
 from jobs import TRANSFORMS, arguments, epochs, measure, photo_job, processor, warm
+from markdown_tables import Table, with_range
 
 import recio
 
@@ -53,22 +53,21 @@ def main() -> None:
         with closing(epochs(batches, lambda batch: spin(batch.valid * busy_seconds))) as sizes:
             return measure(sizes, options.seconds).images_per_second
 
-    rates = {threads: rate(loader(threads)) for threads in (1, options.threads // 2, options.threads)}
-    for threads, each in rates.items():
-        print(f"{threads:2} threads: {each:8,.0f} images/s, {each / rates[1]:.1f}x")
+    table = Table("Measurement", "Result")
+    for threads in (1, options.threads // 2, options.threads):
+        table.add(f"Images/s on {threads} of the threads", rate(loader(threads)))
     for epoch in (IMAGENET, count):
-        changes = []
+        shares = []
         for _ in range(PAIRS):
             idle = rate(loader(options.threads, epoch))
-            changes.append(rate(loader(options.threads, epoch), 0.95 / idle) / idle - 1)
-        spread = f"{statistics.median(changes):+.1%} ({min(changes):+.1%} to {max(changes):+.1%})"
-        print(f"epochs of {epoch:,}, consumer 95% busy in Python: {spread}")
+            shares.append(rate(loader(options.threads, epoch), 0.95 / idle) / idle)
+        table.add(f"The rate beside a busy consumer, in epochs of {epoch:,}", with_range(shares, ".0%"))
 
     batch = next(iter(loader(options.threads)))
     plain, target = batch.images.clone().pin_memory(), torch.empty_like(batch.images, device="cuda")
     ours = gigabytes_per_second(lambda: batch.to("cuda"), plain.nbytes)
     theirs = gigabytes_per_second(lambda: target.copy_(plain, non_blocking=True), plain.nbytes)
-    print(f"Batch.to: {ours:.1f} GB/s, {ours / theirs:.0%} of a plain pinned copy's {theirs:.1f}")
+    table.add('`Batch.to("cuda")`', f"{ours:.1f} GB/s, {ours / theirs:.0%} of a plain pinned copy")
 
 
 if __name__ == "__main__":
