@@ -143,15 +143,13 @@ print(handles_return_to(before), megabytes() - size, on_gpu() - gpu)
     [
         pytest.param((8660, 5774), {}, id="baseline"),
         pytest.param((8660, 5774), {"progressive": True}, id="progressive"),
+        pytest.param((4000, 3000), {"progressive": True}, id="progressive, of a size that glibc would keep"),
         pytest.param((8660, 5774), {"format": "PNG", "compress_level": 1}, id="PNG"),
         pytest.param((4000, 3000), {"format": "TIFF", "compression": "tiff_deflate"}, id="Pillow"),
     ],
 )
 def test_threads_do_not_keep_the_memory_of_a_rare_giant_image(tmp_path, size, options):
-    """The reading is taken while the threads are still alive.
-
-    glibc lets a thread keep a freed block of up to 32 MiB, so our own decoders get images that need more than that.
-    """
+    """The reading is taken while the threads are still alive."""
     giant = encode(picture(64, 48).resize(size, Image.Resampling.NEAREST), **options)
     path = write_rec(tmp_path / "a.rec", [jpeg(200, 200), giant])
     code = """

@@ -2,8 +2,11 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <new>
+
+#include "storage/system.hpp"
 
 #ifdef RECIO_ASAN
 #include <sanitizer/asan_interface.h>
@@ -22,17 +25,14 @@ public:
     T* reserve(size_t count) {
         const size_t bytes = count * sizeof(T) + kSlack;
         // One giant image must not leave every thread holding a giant's memory.
-        const bool is_wasteful = capacity_ > kAlwaysKeptBytes && bytes < capacity_ / 4;
-        if (bytes > capacity_ || is_wasteful) {
-            const size_t new_capacity = bytes + bytes / 4;
+        const bool is_wasteful = capacity() > kAlwaysKeptBytes && bytes < capacity() / 4;
+        if (bytes > capacity() || is_wasteful) {
             // The old block goes first, and the object stays usable if the allocation throws.
             data_.reset();
-            capacity_ = 0;
-            data_.reset(static_cast<T*>(::operator new(new_capacity, kAlignment)));
-            capacity_ = new_capacity;
+            data_ = allocate(bytes + bytes / 4);
         }
 #ifdef RECIO_ASAN
-        __asan_poison_memory_region(data_.get(), capacity_);
+        __asan_poison_memory_region(data_.get(), capacity());
         __asan_unpoison_memory_region(data_.get(), bytes);
 #endif
         return data_.get();
@@ -42,11 +42,30 @@ public:
 private:
     static constexpr size_t kAlwaysKeptBytes = 16 << 20;
     static constexpr std::align_val_t kAlignment{64};
+    // A large block comes straight from the system. glibc would keep it after its thread has ended, in each of its
+    // arenas. The address sanitizer can only watch the allocator's blocks.
+#ifdef RECIO_ASAN
+    static constexpr size_t kLeastPagesBytes = SIZE_MAX;
+#else
+    static constexpr size_t kLeastPagesBytes = 128 << 10;
+#endif
+
     struct Free {
-        void operator()(T* block) const { ::operator delete(block, kAlignment); }
+        size_t bytes;
+        void operator()(T* block) const {
+            if (bytes >= kLeastPagesBytes) return free_pages(block, bytes);
+            ::operator delete(block, kAlignment);
+        }
     };
-    std::unique_ptr<T, Free> data_;
-    size_t capacity_ = 0;
+    using Block = std::unique_ptr<T, Free>;
+
+    static Block allocate(size_t bytes) {
+        void* block = bytes >= kLeastPagesBytes ? take_pages(bytes) : ::operator new(bytes, kAlignment);
+        return Block(static_cast<T*>(block), Free{bytes});
+    }
+    size_t capacity() const { return data_ ? data_.get_deleter().bytes : 0; }
+
+    Block data_;
 };
 
 constexpr size_t round_up(size_t value, size_t unit) { return (value + unit - 1) / unit * unit; }

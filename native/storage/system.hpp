@@ -43,6 +43,10 @@ private:
     size_t size_;
 };
 
+// Pages that go back to the system as soon as they are freed. Taking them throws std::bad_alloc if there are none.
+void* take_pages(size_t size);
+void free_pages(void* pages, size_t size);
+
 // As memcpy, but returns false if a page of `in` has been cut off its file, or cannot be read. That would otherwise
 // end the process with SIGBUS. Call `guard_mappings` first. Any other SIGBUS goes to the handler that it found.
 bool copy_from_mapping(void* out, const void* in, size_t size);

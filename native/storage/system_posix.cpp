@@ -13,6 +13,7 @@
 #include <csignal>
 #include <cstring>
 #include <mutex>
+#include <new>
 #include <system_error>
 
 namespace recio {
@@ -49,6 +50,14 @@ Mapping::Mapping(int32_t fd, size_t size) : address_(mmap(nullptr, size, PROT_RE
 Mapping::~Mapping() { munmap(address_, size_); }
 
 void Mapping::expect_random_reads() const { madvise(address_, size_, MADV_RANDOM); }
+
+void* take_pages(size_t size) {
+    void* pages = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (pages == MAP_FAILED) throw std::bad_alloc();
+    return pages;
+}
+
+void free_pages(void* pages, size_t size) { munmap(pages, size); }
 
 namespace {
 

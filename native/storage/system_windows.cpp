@@ -9,6 +9,7 @@
 #include <cerrno>
 #include <cstdlib>
 #include <memory>
+#include <new>
 #include <system_error>
 
 // Each C runtime has its own descriptors, and Python's are those of ucrtbase.dll.
@@ -146,6 +147,14 @@ Mapping::Mapping(int32_t fd, size_t size) : size_(size) {
 Mapping::~Mapping() { UnmapViewOfFile(address_); }
 
 void Mapping::expect_random_reads() const {}
+
+void* take_pages(size_t size) {
+    void* pages = VirtualAlloc(nullptr, size, MEM_COMMIT | MEM_RESERVE, PAGE_READWRITE);
+    if (!pages) throw std::bad_alloc();
+    return pages;
+}
+
+void free_pages(void* pages, size_t) { VirtualFree(pages, 0, MEM_RELEASE); }
 
 // Windows refuses to shorten a file that is mapped.
 bool copy_from_mapping(void* out, const void* in, size_t size) {
