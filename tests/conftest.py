@@ -31,6 +31,11 @@ def pytest_configure(config):
     os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
 
 
+def pytest_collection_modifyitems(items):
+    # Once JAX has used a GPU, a thread of its own waits for its streams now and then, which breaks any capture.
+    items.sort(key=lambda item: item.get_closest_marker("captures_graph") is None)
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not device_count():
         pytest.skip("needs a CUDA device and CuPy")

@@ -51,6 +51,7 @@ def test_what_a_graph_cannot_replay_is_refused_before_any_work_is_queued():
 
 
 @pytest.mark.gpu
+@pytest.mark.captures_graph
 def test_a_capture_goes_on_after_a_refusal():
     torch = pytest.importorskip("torch")
     x = torch.ones(SHAPE, device="cuda")
@@ -66,6 +67,7 @@ def test_a_capture_goes_on_after_a_refusal():
 
 
 @pytest.mark.gpu
+@pytest.mark.captures_graph
 def test_a_graph_replays_with_new_values_after_its_plans_are_forgotten():
     torch = pytest.importorskip("torch")
     x = torch.rand(SHAPE, device="cuda")

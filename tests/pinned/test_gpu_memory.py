@@ -209,6 +209,7 @@ def test_jax_steps_that_run_behind_still_see_their_own_batch(rec, expected, rout
     np.testing.assert_array_equal(labels, expected.labels)
 
 
+@pytest.mark.captures_graph
 @pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
 @pytest.mark.parametrize("dropped", ["batch", "loader", "loader on another thread"])
 @pytest.mark.parametrize("route", [{"device": "pinned"}, *ROUTES], ids=str)
@@ -242,6 +243,7 @@ def test_dropping_during_a_graph_capture_is_safe_and_silent(rec, expected, route
     assert capfd.readouterr().err == ""
 
 
+@pytest.mark.captures_graph
 @pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
 @pytest.mark.parametrize("non_blocking", [False, True])
 def test_a_batch_may_be_dropped_during_cupys_capture(rec, expected, non_blocking):
