@@ -62,7 +62,7 @@ def no_time_limits(monkeypatch):
 @pytest.fixture(scope="session")
 def shared():
     """The folder of outside data: photos, odd images and MXNet's golden files."""
-    folder = Path(os.environ.get("RECIO_TEST_DATA", Path(__file__).parents[2] / "shared"))
+    folder = Path(os.environ.get("RECIO_TEST_DATA", Path(__file__).parents[2] / "shared")).absolute()
     if not (folder / "golden").is_dir():
         stop = pytest.fail if os.environ.get("RECIO_REQUIRE_TEST_DATA") else pytest.skip
         stop("the outside test data is absent; set RECIO_TEST_DATA to its folder")

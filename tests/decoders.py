@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import sys
 from contextlib import contextmanager
 from unittest.mock import patch
 
@@ -50,6 +51,8 @@ def use_host_kernels(loader, cache=None):
     engine = loader._engine
     reader, _ = engine.require_open()
     if cache == "host":
+        if sys.platform != "linux":
+            pytest.skip('cache="host" needs Linux')
         with patch("recio.storage._resident.LockedPages", UnlockedPages):
             keep_on_host(reader, engine.destination.device, None)
     engine._open = reader, HostKernelDecoder(engine.spec, reader, engine.destination, engine.meter, cache)

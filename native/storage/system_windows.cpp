@@ -192,6 +192,7 @@ ReadAdvice::~ReadAdvice() { finish(); }
 void ReadAdvice::give(int32_t fd, int64_t offset, int64_t size) {
     State::Slot& slot = state_->slots[state_->started++ % State::kInFlight];
     slot.finish();
+    if (handle_of(fd) == INVALID_HANDLE_VALUE) return;
     slot.fd = _dup(fd);
     if (slot.fd < 0) return;
     slot.read.start(slot.fd, offset, slot.dropped, size_t(size));

@@ -6,6 +6,7 @@ import os
 import re
 import threading
 from collections import Counter
+from pathlib import Path
 from typing import NamedTuple
 
 from recio.errors import FieldError
@@ -62,7 +63,7 @@ class AttachedFolder:
         identity: list[object] = ["attached", self._path, self._pattern, digest_of(names).hex()]
         table = watched_table(identity, self._path, lambda watched: self._match(names, watched))
         paths = table.strings("paths")
-        if names and os.path.join(self._path, paths[0]) == os.path.abspath(source.describe(0)[0]):
+        if names and Path(self._path, paths[0]) == Path(os.path.abspath(source.describe(0)[0])):
             self.gives_own_images = True
         # A sample that is listed twice is the same image, and rightly has the same file.
         uses = Counter(filter(None, dict(zip(names, paths.to_list(), strict=True)).values()))

@@ -1,3 +1,4 @@
+import sys
 import time
 
 import pytest
@@ -72,7 +73,11 @@ def test_the_time_between_passes_is_not_counted(rec):
         ({}, True, "more threads"),
         ({}, False, "`recio index`"),
         ({"progressive": True}, True, "progressive JPEGs: `recio index` stores fast copies"),
-        ({"format": "PNG"}, True, "100% are PNG or WebP images"),
+        (
+            {"format": "PNG"},
+            True,
+            "only Pillow" if sys.platform == "win32" else "100% are PNG or WebP images",
+        ),
         ({"keep_rgb": True}, True, "`im2rec --baseline`"),
     ],
 )

@@ -108,7 +108,7 @@ def test_a_remote_file_is_downloaded_once(cache, write):
 
 
 def test_no_name_of_a_member_becomes_a_path(tmp_path, cache):
-    names = ["../../escaped.jpg", str(tmp_path / "absolute.jpg")]
+    names = ["../../escaped.jpg", (tmp_path / "absolute.jpg").as_posix()]
     path = save(tmp_path / "data/0.tgz", gzip.compress(tar_bytes(names)))
 
     assert len(recio.Dataset(path, image="jpg")) == 2
