@@ -10,7 +10,7 @@ from contextlib import closing
 from pathlib import Path
 
 import peers
-from jobs import JOBS, TRANSFORMS, arguments, epochs, measure, processor, warm, without_seek
+from jobs import JOBS, arguments, epochs, measure, processor, transforms_of, warm, without_seek
 from markdown_tables import Table
 
 import recio
@@ -22,7 +22,7 @@ def best_rates(
     job: str, path: Path, threads: int, batch_sizes: list[int], seconds: float, only_recio: bool
 ) -> dict[str, float]:
     def ours(file: Path, size: int):
-        return epochs(recio.Loader(file, size, TRANSFORMS[job], shuffle=True, threads=threads))
+        return epochs(recio.Loader(file, size, transforms_of(job), shuffle=True, threads=threads))
 
     loaders = {
         "recio": lambda size: ours(path, size),

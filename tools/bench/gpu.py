@@ -36,7 +36,6 @@ from format_jobs import phone_photo
 from jobs import (
     JOBS,
     TIMM_OPTIONS,
-    TRANSFORMS,
     Rate,
     Ratio,
     arguments,
@@ -45,6 +44,7 @@ from jobs import (
     in_rounds,
     measure,
     processor,
+    transforms_of,
     warm,
     without_seek,
 )
@@ -81,7 +81,7 @@ def loader(job: str, path: Path | recio.Dataset, threads: int, **options: Any) -
         "framework": "torch",
         "dtype": "float16",
         "batch_size": BATCH[job],
-        "transform": TRANSFORMS[job],
+        "transform": transforms_of(job),
         **options,
     }
     return recio.Loader(path, shuffle=True, threads=threads, **options)

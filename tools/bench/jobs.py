@@ -43,15 +43,21 @@ TRANSFORMS = {
     "photo": recio.recipes.imagenet_train(),
     "modern": recio.recipes.imagenet_modern(),
     "dino": recio.recipes.dino(),
-    "timm": [
+    "face": [T.RandomHorizontalFlip(), T.Normalize(MEAN, STD)],
+}
+
+
+def transforms_of(job: str) -> Any:
+    """timm's recipe is made only on request, because release 1 imports this module too and lacks its steps."""
+    if job != "timm":
+        return TRANSFORMS[job]
+    return [
         T.RandomResizedCrop(224, interpolation="random"),
         T.RandomHorizontalFlip(),
         T.TimmRandAugment(TIMM_OPTIONS["auto_augment"], fill=(124, 116, 104)),
         T.Normalize(MEAN, STD),
         T.RandomErasing(TIMM_OPTIONS["re_prob"], (0.02, 1 / 3), (0.3, 1 / 0.3), value="random"),
-    ],
-    "face": [T.RandomHorizontalFlip(), T.Normalize(MEAN, STD)],
-}
+    ]
 
 
 def photo_files(photos: str | Path) -> list[Path]:
