@@ -92,10 +92,13 @@ def test_instance_masks_equal_those_of_pycocotools(tmp_path):
 @pytest.mark.parametrize("form", ["box", "polygon", "pose"])
 def test_yolo_gives_what_coco_gives(scenes, tmp_path, form):
     labels = write_yolo(tmp_path / "labels", scenes.document, form)
-    (labels / "classes.txt").write_text("none\r\nred\r\n")
+    names = [
+        f"class {number}" for number in range(1 + max(each["id"] for each in scenes.document["categories"]))
+    ]
+    (labels / "classes.txt").write_bytes("".join(f"{name}\r\n" for name in names).encode())
     data = recio.Dataset(scenes.images, annotations=labels)
 
-    assert data.classes == ["none", "red"]
+    assert data.classes == names
     assert_same_boxes(data, scenes.document)
     for index in range(len(data) if form != "box" else 0):
         name = "masks" if form == "polygon" else "keypoints"

@@ -1,6 +1,7 @@
 """What a data.yaml says about YOLO's lines, and what happens without one."""
 
 import pickle
+import warnings
 
 import numpy as np
 import pytest
@@ -40,6 +41,26 @@ def test_classes_are_named_by_the_yaml_at_the_root(tmp_path, folders, names):
         data = recio.Dataset(images, annotations=annotations)
         assert data.classes == ["no", "007", "é"]
         np.testing.assert_allclose(untransformed(data, 0)["boxes"], [[30, 80, 70, 120]], atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("file", "two_names", "three_names"),
+    [
+        ("data.yaml", "names: [a, b]", "names: [a, b, c]"),
+        ("labels/train/classes.txt", "a\nb\n", "a\nb\nc\n"),
+    ],
+)
+def test_a_class_past_the_named_ones_is_kept_with_a_warning(tmp_path, file, two_names, three_names):
+    images, labels = write_split(tmp_path, f"{BOX}\n2 0.5 0.5 0.4 0.2")
+    (tmp_path / file).write_text(two_names)
+
+    with pytest.warns(recio.RecioWarning, match=r"'a\.txt' has the class 2, but .* from 0 to 1"):
+        assert recio.Dataset(images, annotations=labels).column("classes")[0].tolist() == [0, 2]
+
+    (tmp_path / file).write_text(three_names)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        assert recio.Dataset(images, annotations=labels).classes == ["a", "b", "c"]
 
 
 def test_the_root_may_be_opened_whole_and_a_yaml_above_it_is_not_its_own(tmp_path):

@@ -63,11 +63,10 @@ class Annotations:
         self.path = path
         self.is_yolo = description is not None
         self._description = description
-        how_lines_are_read = repr(description and description._replace(classes=None))
-        self._table = watched_table(["annotations", path, how_lines_are_read], path, self._scan)
+        self._table = watched_table(["annotations", path, repr(description)], path, self._scan)
         facts = self._table.facts
         self.field_names: list[str] = facts["fields"]
-        self.classes: list[str] | None = (description.classes if description else None) or facts["classes"]
+        self.classes: list[str] | None = facts["classes"]
         self.most_objects: int = facts["most_objects"]
         self.shapeless_objects: int = facts["shapeless_objects"]
         self.doubt: str | None = facts["doubt"]

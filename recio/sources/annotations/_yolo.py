@@ -52,7 +52,11 @@ def scan_yolo(folder: str, description: Description, watched: WatchedFolders) ->
     mirrored = description.mirrored or (
         _MIRRORED_PERSON if count == len(_MIRRORED_PERSON) else list(range(count))
     )
+    classes = description.classes
+    if not classes and class_lists:
+        classes = read_class_list(os.path.join(folder, class_lists[0]))
     records = ContentColumn()
+    doubt = None
     most_objects = 0
     has_shapes: Counter[bool] = Counter()
     for name, text in texts.items():
@@ -65,16 +69,28 @@ def scan_yolo(folder: str, description: Description, watched: WatchedFolders) ->
                 break
         else:
             records.extend([record_of(objects, mirrored)])
+        doubt = doubt or _doubt_about_classes(objects, classes, name)
         most_objects = max(most_objects, len(objects))
         has_shapes.update(bool(each.shapes) for each in objects)
     records.extend([record_of([], mirrored)])
     return annotation_table(
         list(texts),
         records,
-        classes=read_class_list(os.path.join(folder, class_lists[0])) if class_lists else None,
+        classes=classes,
         most_objects=most_objects,
         mirrored=mirrored,
         has_shapes=has_shapes,
+        doubt=doubt,
+    )
+
+
+def _doubt_about_classes(objects: list[Object], classes: list[str] | None, name: str) -> str | None:
+    highest = max((each.label for each in objects), default=0)
+    if not classes or highest < len(classes):
+        return None
+    return (
+        f"{name!r} has the class {highest}, but the named classes go only from 0 to {len(classes) - 1}. "
+        "Check that the names are this dataset's, and that its classes are counted from 0."
     )
 
 
