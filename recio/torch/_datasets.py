@@ -158,6 +158,8 @@ def _files_of_torchvision(dataset: Any) -> ImageFiles:
     if not uses_pillow and dataset.loader is not folder.pil_loader and not opens_as_rgb(dataset.loader):
         name = getattr(dataset.loader, "__qualname__", repr(dataset.loader))
         raise _refusal(dataset, f"it opens its files with {name}, and not with torchvision's pil_loader")
+    if isinstance(dataset.samples, Mapping):
+        raise _refusal(dataset, "its samples are a mapping, and not a list of pairs of a path and a target")
     # A subclass that lists its own samples may have no root.
     return ImageFiles(os.fsdecode(getattr(dataset, "root", None) or ""), dataset.samples)
 

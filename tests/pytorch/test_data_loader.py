@@ -404,6 +404,12 @@ class Named(ImageFolder):
         return ["class3"], {"class3": 4}
 
 
+def with_samples_by_number(root):
+    dataset = ImageFolder(root)
+    dataset.samples = dict(enumerate(dataset.samples))
+    return dataset
+
+
 def with_own_fetching(root):
     folder = ImageFolder(root)
     folder.__getitems__ = lambda indices: [folder[0] for _ in indices]
@@ -415,6 +421,7 @@ def with_own_fetching(root):
     [
         (WithPaths, "WithPaths: its __getitem__"),
         (with_own_fetching, "ImageFolder: its __getitem__"),
+        (with_samples_by_number, "ImageFolder: its samples are a mapping"),
         (lambda root: data.Subset(ImageFolder(root) + WithPaths(root), [0]), "WithPaths"),
         (lambda root: ImageFolder(root, loader=np.load), "ImageFolder: it opens its files with load"),
         (
