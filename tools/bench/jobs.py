@@ -21,6 +21,7 @@ from itertools import cycle
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn, TypeVar
 
+from markdown_tables import with_range
 from PIL import Image
 
 import recio
@@ -179,8 +180,7 @@ class Ratio(NamedTuple):
         return cls(statistics.median(ratios), min(ratios), max(ratios))
 
     def __str__(self) -> str:
-        style = ".1f" if self.median >= 2 else ".2f"
-        return f"{self.median:{style}} ({self.lowest:{style}} to {self.highest:{style}})"
+        return with_range(self, ".1f" if self.median >= 2 else ".2f")
 
 
 def conclude(targets: Mapping[str, bool]) -> NoReturn:

@@ -31,8 +31,11 @@ class Table:
 
 
 def with_range(readings: Sequence[float], style: str = ",.0f") -> str:
-    """Return the median of some readings, with the lowest and the highest in brackets."""
-    return f"{statistics.median(readings):{style}} ({min(readings):{style}} to {max(readings):{style}})"
+    """Return the median of some readings, with the lowest and the highest in brackets if they differ."""
+    median = f"{statistics.median(readings):{style}}"
+    if min(readings) == max(readings):
+        return median
+    return f"{median} ({min(readings):{style}} to {max(readings):{style}})"
 
 
 def tables_in(text: str) -> list[list[list[str]]]:
