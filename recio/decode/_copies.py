@@ -36,7 +36,9 @@ def entry_with_pixels(image: bytes) -> bytes | None:
 
 
 def _suits_copy(image: bytes, picture: Image.Image) -> bool:
-    if picture.width * picture.height > _native.MOST_COPIED_PIXELS or picture.mode not in _PLAIN_MODES:
+    # Before version 10.3, Pillow gives a 16-bit PNG file the mode "I".
+    is_plain = picture.mode in _PLAIN_MODES or (picture.format, picture.mode) == ("PNG", "I")
+    if picture.width * picture.height > _native.MOST_COPIED_PIXELS or not is_plain:
         return False
     return _is_lossless(image, picture) and orientation_of(image, picture) == UPRIGHT
 
