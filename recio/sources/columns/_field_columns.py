@@ -57,7 +57,8 @@ def _dtype_of(type: Any) -> str | None:
     """Return the NumPy type of a number, or of the numbers in nested lists."""
     while is_list(type):
         type = type.value_type
-    return str(np.dtype(type.to_pandas_dtype()).name) if is_number(type) else None
+    # `to_pandas_dtype` would need pandas under older versions of pyarrow.
+    return str(pa.array([], type).to_numpy(zero_copy_only=False).dtype.name) if is_number(type) else None
 
 
 class FieldRows:
