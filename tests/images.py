@@ -9,6 +9,7 @@ from PIL import Image
 
 import recio
 
+PILLOW_VERSION = tuple(map(int, PIL.__version__.split(".")[:2]))
 SUBSAMPLINGS = ("444", "422", "420", "440", "gray")
 
 
@@ -93,6 +94,6 @@ def read_epoch(path, transform=None, batch_size=16, **options):
 def pillow_resize(image, size, interpolation):
     """As Pillow 13 resizes: earlier versions never go vertically first."""
     shorter, narrower = image.height - size[0], image.width - size[1]
-    if int(PIL.__version__.split(".")[0]) < 13 and shorter > max(0, 2 * narrower):
+    if PILLOW_VERSION < (13, 0) and shorter > max(0, 2 * narrower):
         image = image.resize((image.width, size[0]), Image.Resampling[interpolation.upper()])
     return image.resize(size[::-1], Image.Resampling[interpolation.upper()])

@@ -1,7 +1,6 @@
 """Every public name has a summary, its arguments and an example, and the examples give what they show."""
 
 import dataclasses
-import importlib.util
 
 import pytest
 from manual import write_files
@@ -21,8 +20,7 @@ def example_files(tmp_path, monkeypatch):
 
 
 def names_in(module):
-    if importlib.util.find_spec(MODULES[module]) is None:
-        pytest.skip(f"needs {MODULES[module]}")
+    pytest.importorskip(MODULES[module])
     return public_names(module)
 
 

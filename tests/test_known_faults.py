@@ -70,7 +70,7 @@ def test_images_past_4_gib_decode(tmp_path, decoder, indexed):
 
     epoch = read_with(decoder, path)
 
-    np.testing.assert_array_equal(epoch.images, [*map(pillow, images)])
+    np.testing.assert_array_equal(epoch.images, [np.asarray(pillow(image)) for image in images])
     assert epoch.stats.from_seek_points == 3 * indexed
 
 

@@ -83,6 +83,8 @@ def test_orientation_in_xmp_counts_as_it_does_in_pillow(xmp, tag, tmp_path):
     exif.update({0x0112: tag} if tag else {})
     data = encode(picture(24, 24), exif=exif)
     data = data[:2] + b"\xff\xe1" + (len(packet) + 2).to_bytes(2, "big") + packet + data[2:]
+    if "xmp" not in pillow(data).info:
+        pytest.skip("this Pillow does not read a JPEG's XMP")
 
     epoch = read_epoch(write_rec(tmp_path / "a.rec", [data]), exif=True)
 

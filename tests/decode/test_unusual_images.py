@@ -68,12 +68,19 @@ def iterated(data, tmp_path, height, width):
     return batches.next().data[0].asnumpy()[0].transpose(1, 2, 0)
 
 
+def opencv_fills_in(data):
+    """Older versions of OpenCV make up the rest of a cut-off JPEG. `unpack_img` then gives that, as MXNet's does."""
+    is_cut_off = data.startswith(b"\xff\xd8") and b"\xff\xd9" not in data
+    return is_cut_off and cv2.imdecode(np.frombuffer(data, np.uint8), 1) is not None
+
+
 def assert_loads_everywhere(data, expected, tmp_path):
     np.testing.assert_array_equal(load(data, tmp_path), expected)
     np.testing.assert_array_equal(load(data, tmp_path, exif=True), expected)
     np.testing.assert_array_equal(mx.image.imdecode(data).asnumpy(), expected)
     np.testing.assert_array_equal(iterated(data, tmp_path, *np.shape(expected)[:2]), expected)
-    np.testing.assert_array_equal(unpacked(data)[..., ::-1], expected)
+    if not opencv_fills_in(data):
+        np.testing.assert_array_equal(unpacked(data)[..., ::-1], expected)
     np.testing.assert_array_equal(reencoded(data), expected)
     assert decode_image(ToBaseline(95)(data)).shape == np.shape(expected)
     assert checked(data) == data
@@ -383,6 +390,8 @@ def test_a_format_loads_once_the_user_has_registered_it(tmp_path, monkeypatch):
 
 
 def test_unpack_img_gives_opencvs_shapes_for_what_opencv_refuses():
+    if opencv_fills_in(jpeg(56, 40)[:-2]):
+        pytest.skip("this OpenCV takes a JPEG without its end marker")
     for data in jpeg(56, 40), jpeg(56, 40, subsampling="gray"):
         for flag in (-1, 0, 1):
             expected = cv2.imdecode(np.frombuffer(data, np.uint8), flag)

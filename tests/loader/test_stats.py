@@ -78,7 +78,7 @@ def test_the_time_between_passes_is_not_counted(rec):
             True,
             "only Pillow" if sys.platform == "win32" else "100% are PNG or WebP images",
         ),
-        ({"keep_rgb": True}, True, "`im2rec --baseline`"),
+        ({"format": "TIFF", "compression": "tiff_lzw"}, True, "`im2rec --baseline`"),
     ],
 )
 def test_the_advice_for_slow_decoding_names_its_cause(tmp_path, options, has_seek, advice):

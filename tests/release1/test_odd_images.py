@@ -1,6 +1,7 @@
 """Each of the unusual outside images gives release 1's pixels, whichever decoder or copy they now come from."""
 
 import pytest
+from images import PILLOW_VERSION
 from release1.odd_images import digests_of, odd_image_files, write_alone
 from release1.stored import recorded, run_command
 
@@ -13,4 +14,7 @@ def test_the_pixels_are_the_same(shared, has_seek_file, tmp_path):
     if has_seek_file:
         assert run_command("recio", "index", *paths.values()).count("fast copies") >= 20
 
-    assert {name: digests_of(path) for name, path in paths.items()} == recorded("odd_images")
+    expected = recorded("odd_images")
+    if PILLOW_VERSION < (11, 0):  # The oldest Pillow cannot open this file.
+        expected = {**expected, "rgba32.bmp": dict.fromkeys(expected["rgba32.bmp"], "refused")}
+    assert {name: digests_of(path) for name, path in paths.items()} == expected
