@@ -15,6 +15,6 @@ def test_the_pixels_are_the_same(shared, has_seek_file, tmp_path):
         assert run_command("recio", "index", *paths.values()).count("fast copies") >= 20
 
     expected = recorded("odd_images")
-    if PILLOW_VERSION < (11, 0):  # The oldest Pillow cannot open this file.
+    if PILLOW_VERSION == (10, 1):  # The oldest Pillow cannot open this file.
         expected = {**expected, "rgba32.bmp": dict.fromkeys(expected["rgba32.bmp"], "refused")}
     assert {name: digests_of(path) for name, path in paths.items()} == expected
