@@ -3,7 +3,7 @@ import time
 
 import pytest
 from epochs import small_loader, small_rec
-from images import encode, picture, write_rec
+from images import PILLOW_VERSION, encode, picture, write_rec
 
 import recio
 from recio.decode._meter import Meter
@@ -77,6 +77,12 @@ def test_the_time_between_passes_is_not_counted(rec):
             {"format": "PNG"},
             True,
             "only Pillow" if sys.platform == "win32" else "100% are PNG or WebP images",
+        ),
+        pytest.param(
+            {"keep_rgb": True},
+            True,
+            "`im2rec --baseline`",
+            marks=pytest.mark.skipif(PILLOW_VERSION == (10, 1), reason="this Pillow ignores keep_rgb"),
         ),
         ({"format": "TIFF", "compression": "tiff_lzw"}, True, "`im2rec --baseline`"),
     ],
