@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from images import write_rec
 from PIL import Image, ImageOps
+from pytorch import like_torch
 from pytorch.like_torch import (
     DataLoader,
     ImageFolder,
@@ -247,7 +248,7 @@ def test_a_transform_of_floats_that_has_no_translation_keeps_its_precision(root)
     with pytest.warns(recio.RecioWarning, match="no native translation of <lambda>") as caught:
         assert_like_torch(ImageFolder(root, transform), 4)
 
-    assert [each.filename for each in caught] == [__file__]
+    assert [each.filename for each in caught] == [like_torch.__file__]
 
 
 @pytest.mark.filterwarnings("ignore:`torch.jit.script`")
