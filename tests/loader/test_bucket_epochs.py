@@ -1,8 +1,6 @@
-"""BucketCrop: which size an image gets, and the epochs that are made of the buckets."""
+"""The epochs that are made of buckets: across ranks, with bad images, and resumed."""
 
-import io
 import json
-import math
 from collections import Counter
 from itertools import islice
 
@@ -11,8 +9,8 @@ import pytest
 from epochs import flat, global_steps, indices, steps, valid_rows
 from hypothesis import given
 from hypothesis import strategies as st
-from images import encode, jpeg, picture, write_rec
-from PIL import Image, ImageOps
+from images import jpeg, write_rec
+from loader.bucketed import COUNT, SHAPES, SIZES, bucket_loader, nearest, shaped_images, write_shaped_rec
 
 import recio
 from recio import transforms as T
@@ -22,28 +20,10 @@ from recio.order._sharding import LAST_BATCHES, Sharding
 from recio.order._shuffles import shuffled
 from recio.samplers import ClassBalancedSampler, MixSampler, PKSampler
 
-SIZES = [(4, 13), (7, 9), (9, 6), (11, 4)]  # No shape lies midway between two of them.
-COUNT = 61
-SHAPES = np.random.default_rng(0).integers(8, 41, (COUNT, 2)).tolist()
-
-
-def nearest(shape, sizes=SIZES):
-    return min(sizes, key=lambda size: abs(math.log(size[1] / size[0] * shape[0] / shape[1])))
-
 
 @pytest.fixture(scope="module")
-def images():
-    return [jpeg(width, height, seed) for seed, (height, width) in enumerate(SHAPES)]
-
-
-@pytest.fixture(scope="module")
-def rec(tmp_path_factory, images):
-    return write_rec(tmp_path_factory.mktemp("buckets") / "train.rec", images, np.arange(COUNT) % 5)
-
-
-def bucket_loader(path, batch_size, sizes=SIZES, **options):
-    transform = [T.BucketCrop(sizes), T.RandomHorizontalFlip()]
-    return recio.Loader(path, batch_size, transform, **{"dtype": "uint8", "threads": 1, **options})
+def rec(tmp_path_factory):
+    return write_shaped_rec(tmp_path_factory.mktemp("buckets"))
 
 
 def ranks(path, batch_size, world_size, **options):
@@ -51,121 +31,6 @@ def ranks(path, batch_size, world_size, **options):
         bucket_loader(path, batch_size, rank=rank, world_size=world_size, **options)
         for rank in range(world_size)
     ]
-
-
-def sizes_by_index(loader):
-    return {int(index): batch.images.shape[2:] for batch in loader for index in batch.indices[: batch.valid]}
-
-
-def test_an_area_gives_the_usual_sizes():
-    lying = [
-        (512, 2048),
-        (576, 1792),
-        (640, 1600),
-        (704, 1472),
-        (768, 1344),
-        (832, 1216),
-        (896, 1152),
-        (960, 1088),
-    ]
-
-    sizes = T.BucketCrop(area=1024 * 1024)._bucket_sizes()
-
-    assert sorted(sizes) == sorted([*lying, (1024, 1024), *(size[::-1] for size in lying)])
-
-
-@given(st.integers(1, 64), st.integers(1, 3000))
-def test_the_sizes_of_an_area_fit_in_it_and_have_a_square(step, squares):
-    area = squares * step**2 + step // 2
-
-    sizes = np.array(T.BucketCrop(area=area, step=step)._bucket_sizes())
-
-    assert (sizes.prod(axis=1) <= area).all()
-    assert not (sizes % step).any()
-    assert (sizes.max(axis=1) <= 4 * sizes.min(axis=1)).all()
-    assert (sizes[:, 0] == sizes[:, 1]).sum() == 1
-
-
-@pytest.mark.parametrize(
-    ("arguments", "error", "message"),
-    [
-        ({}, ValueError, "either sizes or area"),
-        ({"sizes": SIZES, "area": 64}, ValueError, "either sizes or area"),
-        ({"sizes": []}, ValueError, "at least one"),
-        ({"sizes": 1024}, TypeError, "use area"),
-        ({"sizes": (512, 768)}, ValueError, r"sizes\[0\]=512: expected 2 values"),
-        ({"sizes": [(8, 0)]}, ValueError, "at least 1"),
-        ({"area": 1024}, ValueError, "area=1024: expected at least 4096"),
-        ({"area": 4096, "step": 0}, ValueError, "step=0"),
-        ({"area": 10**9, "step": 1}, ValueError, "the limit is 4,096"),
-    ],
-)
-def test_wrong_arguments_are_refused(arguments, error, message):
-    with pytest.raises(error, match=message):
-        T.BucketCrop(**arguments)
-
-
-@pytest.mark.parametrize(
-    "transform",
-    [
-        [T.BucketCrop(SIZES), T.BucketCrop(SIZES)],
-        [T.RandomApply([T.BucketCrop(SIZES)])],
-        [T.MultiView([[T.BucketCrop(SIZES)], [T.Resize((4, 4))]])],
-    ],
-)
-def test_it_must_stand_once_in_the_list_itself(rec, transform):
-    with pytest.raises(ValueError, match="BucketCrop can be used once, and not inside"):
-        recio.Loader(rec, 4, transform)
-
-
-def test_each_image_gets_the_size_nearest_to_its_shape(rec):
-    sizes = sizes_by_index(bucket_loader(rec, 4, np.array(SIZES), shuffle=True))
-
-    assert sizes == dict(enumerate(map(nearest, SHAPES)))
-    assert set(sizes.values()) == set(SIZES)
-
-
-def test_among_sizes_of_one_ratio_the_nearest_area_wins(tmp_path):
-    shapes = [(9, 9), (15, 14), (18, 19), (90, 80), (40, 90)]
-    path = write_rec(tmp_path / "train.rec", [jpeg(width, height) for height, width in shapes])
-
-    sizes = sizes_by_index(bucket_loader(path, 2, [(32, 32), (4, 8), (8, 8)]))
-
-    assert [sizes[index] for index in range(5)] == [(8, 8), (8, 8), (32, 32), (32, 32), (4, 8)]
-
-
-def turned_images():
-    """All are stored 12 high and 30 wide."""
-    image = picture(30, 12)
-    images = []
-    for orientation in range(1, 9):
-        exif = Image.Exif()
-        exif[0x0112] = orientation
-        images += [encode(image, format, exif=exif) for format in ("JPEG", "PNG", "WEBP")]
-        images.append(encode(image, exif=exif, progressive=True, icc_profile=bytes(5000)))
-        images.append(encode(image, xmp=b'<x tiff:Orientation="%d"/>' % orientation))
-    return [*images, encode(image), encode(image, "PNG")]
-
-
-@pytest.mark.parametrize("exif", [False, True])
-def test_the_shape_is_that_of_the_image_as_the_loader_shows_it(tmp_path, exif):
-    images = turned_images()
-    stored = [Image.open(io.BytesIO(image)) for image in images]
-    shown = [ImageOps.exif_transpose(image) if exif else image for image in stored]
-    path = write_rec(tmp_path / "train.rec", images)
-
-    for _ in range(2):  # The second time, the orientations come from the cache.
-        sizes = sizes_by_index(bucket_loader(path, 4, exif=exif))
-
-        assert sizes == dict(enumerate(nearest(image.size[::-1]) for image in shown))
-    assert len(set(sizes.values())) == 1 + exif
-
-
-def test_images_in_a_folder_need_no_index(tmp_path, images, rec):
-    for number, image in enumerate(images):
-        (tmp_path / f"{number:02}.jpg").write_bytes(image)
-
-    assert steps(bucket_loader(tmp_path, 4, shuffle=True)) == steps(bucket_loader(rec, 4, shuffle=True))
 
 
 @pytest.mark.parametrize("shuffle", [False, True, "blocks"])
@@ -341,23 +206,15 @@ def test_samplers_that_buckets_would_break_are_refused(rec):
         bucket_loader(rec, 4, sampler=sharded)
 
 
-def test_subsets_and_joined_datasets_have_the_buckets_of_their_own_samples(tmp_path, rec):
-    chosen = [50, 3, 3, *range(20, 30)]
-    other = write_rec(tmp_path / "other.rec", [jpeg(9, 40), jpeg(40, 9)])
-
-    sizes = sizes_by_index(bucket_loader([recio.Dataset(rec).select(chosen), other], 3, shuffle="blocks"))
-
-    assert sizes == dict(enumerate([*(nearest(SHAPES[index]) for index in chosen), (11, 4), (4, 13)]))
-
-
-def damaged_rec(tmp_path, images):
+def damaged_rec(tmp_path):
     """Image 7 has no header, and the two that are alone in a bucket of (1, 20) are cut short."""
+    images = shaped_images()
     cut = jpeg(200, 10)[:700]
     return write_rec(tmp_path / "damaged.rec", [*images[:7], b"no image", *images[8:20], cut, cut])
 
 
-def test_skipping_keeps_each_batchs_size(tmp_path, images):
-    loader = bucket_loader(damaged_rec(tmp_path, images), 2, [*SIZES, (1, 20)], on_error="skip")
+def test_skipping_keeps_each_batchs_size(tmp_path):
+    loader = bucket_loader(damaged_rec(tmp_path), 2, [*SIZES, (1, 20)], on_error="skip")
 
     batches = list(loader)
 
@@ -367,8 +224,8 @@ def test_skipping_keeps_each_batchs_size(tmp_path, images):
     assert sorted(loader.stats().skipped) == [7, 20, 21]
 
 
-def test_a_pass_goes_on_after_the_batch_that_raised(tmp_path, images):
-    path = damaged_rec(tmp_path, images)
+def test_a_pass_goes_on_after_the_batch_that_raised(tmp_path):
+    path = damaged_rec(tmp_path)
     skipping = bucket_loader(path, 2, [*SIZES, (1, 20)], shuffle=True, on_error="skip")
     expected = steps(skipping)
     batches = iter(bucket_loader(path, 2, [*SIZES, (1, 20)], shuffle=True))
