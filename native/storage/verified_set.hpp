@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <cstddef>
 #include <cstdint>
 
 #include "storage/extent.hpp"
@@ -13,8 +14,12 @@ namespace recio {
 // It takes no memory until the first is added.
 class VerifiedSet {
 public:
-    // A key stands for some extents in files of a certain size and time of change. 0 is no key.
-    using Key = uint64_t;
+    // A key stands for some extents in files of a certain size and time of change. The default is no key.
+    struct Key {
+        uint64_t digest = 0;
+        // This depends only on the last extent, so that `prefetch` can find it before any file is looked at.
+        size_t first_slot = 0;
+    };
     // Returns `key` with one more extent in it.
     static Key with_extent(Key key, const Extent& extent, const FileStatus& status);
 
@@ -24,9 +29,12 @@ public:
 
     bool has(Key key) const;
     void add(Key key);
+    // Starts to bring the place of a key with this last extent into the processor's cache. With `cache="host"`, a
+    // sample takes only a few microseconds, so waiting for that memory is a noticeable share of its time.
+    void prefetch(const Extent& last_extent) const;
 
 private:
-    using Slot = std::atomic<Key>;
+    using Slot = std::atomic<uint64_t>;
 
     std::atomic<Slot*> slots_{nullptr};
 };

@@ -94,13 +94,13 @@ void append_entry_with_pixels(Bytes image, const PixelArray& pixels, std::vector
 }
 
 VerifiedSet::Key key_of_entry(const SampleReader& reader, const FileTable& files, const Location& location) {
-    if (!location.entry.size || location.image.file == kInMemory || location.entry.file == kInMemory) return 0;
+    if (!location.entry.size || location.image.file == kInMemory || location.entry.file == kInMemory) return {};
     OpenFile seek_file;
-    if (files.open(location.entry.file, seek_file)) return 0;
+    if (files.open(location.entry.file, seek_file)) return {};
     const FileStatus image_status = reader.file().status();
     const FileStatus entry_status = seek_file.status();
-    if (image_status.size < 0 || entry_status.size < 0) return 0;
-    const VerifiedSet::Key image_key = VerifiedSet::with_extent(0, location.image, image_status);
+    if (image_status.size < 0 || entry_status.size < 0) return {};
+    const VerifiedSet::Key image_key = VerifiedSet::with_extent({}, location.image, image_status);
     return VerifiedSet::with_extent(image_key, location.entry, entry_status);
 }
 

@@ -64,7 +64,7 @@ bool append_entry_with_baseline(ScanDecoder& scans, Walker& walker, Bytes image,
 void append_entry_with_pixels(Bytes image, const PixelArray& pixels, std::vector<uint8_t>& out);
 
 // Returns the key under which the open sample and its entry count as verified, for as long as neither file changes.
-// It is 0 if they are not both in files.
+// There is no key unless both are in files.
 VerifiedSet::Key key_of_entry(const SampleReader& reader, const FileTable& files, const Location& location);
 
 // Seek points take about a twentieth of their image's size, and a copy about as much as the image.

@@ -36,6 +36,7 @@ Fault guarded(Work work) {
 void prefetch(const Job& job, int row) {
     job.files->prefetch(job.locations[row].image, kPrefetchedBytes);
     job.files->prefetch(job.locations[row].entry, sizeof(SeekEntryHead));
+    job.files->verified().prefetch(job.locations[row].entry);
     for (size_t field = 0; field < job.spec->fields.size(); ++field)
         job.files->prefetch(job.field_extent(row, field), kPrefetchedBytes);
 }
@@ -152,7 +153,7 @@ Fault Worker::process(Job& job, int row) {
     const bool reads_in_part = job.upload && spec.views.size() == 1 && (is_large || is_held);
     const bool checks_once = reads_in_part && (is_held || is_likely_a_copy(location.entry, reader_.stored_size()));
     // The key is made before anything is read, so that it cannot vouch for a later state of the files.
-    const VerifiedSet::Key key = checks_once ? key_of_entry(reader_, *job.files, location) : 0;
+    const VerifiedSet::Key key = checks_once ? key_of_entry(reader_, *job.files, location) : VerifiedSet::Key{};
     if (job.files->verified().has(key) && (upload_held_window(job, row) || upload_copy(job, row))) return {};
 
     bool has_entry = entry_.read(reader_, *job.files, location.entry);
