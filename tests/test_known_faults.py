@@ -76,8 +76,10 @@ def test_images_past_4_gib_decode(tmp_path, decoder, indexed):
 
 @on_linux
 @pytest.mark.parametrize(("on_error", "count", "most_mb"), [("raise", 500, 4), ("skip", 10_000, 30)])
-def test_failed_decodes_leak_nothing(tmp_path, on_error, count, most_mb):
+def test_failed_decodes_leak_nothing(tmp_path, monkeypatch, on_error, count, most_mb):
     """If their payloads were kept, 10,000 skipped ones would take 150 MB, and 500 raised ones 7."""
+    # glibc would otherwise keep a few freed megabytes in some of its arenas, and in which ones is a matter of chance.
+    monkeypatch.setenv("MALLOC_TRIM_THRESHOLD_", "131072")
     png = encode(picture(140, 140), "PNG")
     bad = [png[:20_000], jpeg(400, 400)[:20_000], bytes(20_000), b""]
     path = write_rec(tmp_path / "a.rec", [jpeg(8, 8), *bad])
