@@ -14,10 +14,12 @@ namespace recio {
 // It takes no memory until the first is added.
 class VerifiedSet {
 public:
-    // A key stands for some extents in files of a certain size and time of change. The default is no key.
+    // A key stands for some extents in files of a certain size and time of change.
     struct Key {
+        // This is what the set stores. A digest of 0 means that there is no key.
         uint64_t digest = 0;
-        // This depends only on the last extent, so that `prefetch` can find it before any file is looked at.
+        // This is the start of the bucket that holds the digest. It depends only on the last extent, so that
+        // `prefetch` can find it before any file is looked at.
         size_t first_slot = 0;
     };
     // Returns `key` with one more extent in it.
